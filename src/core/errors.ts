@@ -1,0 +1,49 @@
+import type { StopReason } from "./report.js";
+import type { Classification } from "./shapes.js";
+
+/** Makes `instanceof` hold across two copies of the package. */
+function brand(type: abstract new (...args: never[]) => Error, name: string): void {
+  const mark = Symbol.for(`detour-planner.${name}`);
+  Object.defineProperty(type.prototype, mark, { value: true });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: typeof type, value: unknown): boolean {
+      if (this !== type) return Function.prototype[Symbol.hasInstance].call(this, value);
+      return typeof value === "object" && value !== null && mark in value;
+    },
+  });
+}
+
+/** The library was used wrongly. The message names the thing and the fix. */
+export class UserError extends Error {
+  override readonly name = "UserError";
+  readonly code = "USER_ERROR";
+}
+brand(UserError, "UserError");
+
+/** Thrown by a tool to say exactly how it failed. What is left out is read from `kind` and `cause`. */
+export class ToolFailure extends Error {
+  override readonly name = "ToolFailure";
+  readonly kind?: Classification["kind"];
+  readonly retryable?: boolean;
+  readonly mayHaveApplied?: boolean;
+  readonly retryAfterMs?: number;
+
+  constructor(message: string, options: Partial<Classification> & { cause?: unknown } = {}) {
+    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    this.kind = options.kind;
+    this.retryable = options.retryable;
+    this.mayHaveApplied = options.mayHaveApplied;
+    this.retryAfterMs = options.retryAfterMs;
+  }
+}
+brand(ToolFailure, "ToolFailure");
+
+/** Carries the reason for a stop from deep in a node up to where it is recorded. Users never see it. */
+export class Stop extends Error {
+  constructor(
+    readonly reason: Exclude<StopReason, "done">,
+    message: string,
+  ) {
+    super(message);
+  }
+}

@@ -1,0 +1,81 @@
+import { z } from "zod";
+import { FailureSchema, StepSchema } from "./shapes.js";
+
+export const StopReasonSchema = z.enum([
+  "done",
+  "maxTurns",
+  "maxSteps",
+  "maxCost",
+  "maxTokens",
+  "timeout",
+  "noPlan",
+  "modelError",
+  "refusal",
+  "guardrail",
+]);
+export type StopReason = z.infer<typeof StopReasonSchema>;
+
+const GoalReportSchema = z.object({
+  id: z.string(),
+  status: z.enum(["achieved", "partial", "defaulted", "skipped", "abandoned"]),
+  result: z.unknown().optional(),
+  detours: z.number(),
+});
+export type GoalReport = z.infer<typeof GoalReportSchema>;
+
+const StepReportSchema = z.object({
+  id: z.string(),
+  goal: z.string(),
+  tool: z.string(),
+  args: z.record(z.string(), z.unknown()),
+  status: z.enum(["done", "failed", "inDoubt", "defaulted", "skipped", "distrusted", "undone"]),
+  result: z.unknown().optional(),
+  attempts: z.number(),
+  cost: z.number(),
+  ms: z.number(),
+});
+export type StepReport = z.infer<typeof StepReportSchema>;
+
+const DetourReportSchema = z.object({
+  goal: z.string(),
+  failure: z.string().describe("The id of the failure that it answers."),
+  planner: z.string(),
+  outcome: z.enum(["taken", "rejected", "tooCostly"]),
+  why: z.string(),
+  steps: z.array(StepSchema).describe("The steps that it adds or changes."),
+});
+export type DetourReport = z.infer<typeof DetourReportSchema>;
+
+const AnomalySchema = z.object({
+  kind: z.string(),
+  message: z.string(),
+  goal: z.string().optional(),
+  step: z.string().optional(),
+});
+/** Something in a run that a person should know of. */
+export type Anomaly = z.infer<typeof AnomalySchema>;
+
+const UsageSchema = z.object({
+  modelCalls: z.number(),
+  inputTokens: z.number(),
+  outputTokens: z.number(),
+  toolCalls: z.number(),
+  cost: z.number(),
+  ms: z.number(),
+});
+export type Usage = z.infer<typeof UsageSchema>;
+
+export const ReportSchema = z.object({
+  version: z.number(),
+  status: z.enum(["completed", "partial", "failed", "blocked"]),
+  stopReason: StopReasonSchema,
+  answer: z.string().optional(),
+  goals: z.array(GoalReportSchema),
+  steps: z.array(StepReportSchema),
+  failures: z.array(FailureSchema),
+  detours: z.array(DetourReportSchema),
+  anomalies: z.array(AnomalySchema),
+  usage: UsageSchema,
+});
+/** What a run did and did not do. Code builds it, and it is plain JSON. */
+export type Report = z.infer<typeof ReportSchema>;
