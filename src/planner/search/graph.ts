@@ -1,0 +1,129 @@
+import type { Pausable, Work } from "./work.js";
+
+/** Something that turns facts into more facts. It is paid once, however many moves use its facts. */
+export interface Move {
+  needs: readonly string[];
+  provides: readonly string[];
+  /** Zero or more. */
+  cost: number;
+}
+
+// Nodes carry the searches' working values, because a side table would cost a lookup in every inner loop.
+
+/** A fact that is not known at the start. */
+export class Fact {
+  providers: Edge[] = [];
+  consumers: Edge[] = [];
+  /** The provider that the quick route would use. */
+  supplier: Edge | undefined = undefined;
+  /** A lower bound on the cost of getting this fact. */
+  distance = 0;
+  /** Whether the consumers have seen the current `distance`. */
+  settled = false;
+  /** Whether the goal can be had from here at no further cost. */
+  nearGoal = false;
+}
+
+/** A move, without duplicates and without the facts that are known at the start. */
+export class Edge {
+  /** The move's place in the caller's list. */
+  readonly index: number;
+  readonly cost: number;
+  needs: Fact[] = [];
+  provides: Fact[] = [];
+  /** How many needs the current sweep has yet to reach. */
+  waiting = 0;
+  /** The cost and the number of moves up to and including this one, with shared moves counted each time. */
+  estimate = 0;
+  steps = 0;
+  /** The part of the cost that no landmark has claimed. */
+  unclaimed = 0;
+  /** The need with the greatest `distance`. */
+  hardestNeed: Fact | undefined = undefined;
+  /** Ruled out in the current branch. */
+  banned = false;
+
+  constructor(index: number, cost: number) {
+    this.index = index;
+    this.cost = cost;
+  }
+}
+
+export interface Graph {
+  facts: Fact[];
+  /** In the caller's order, then `finish`. */
+  edges: Edge[];
+  /** Stands for all that is known: a move that needs nothing else needs this. */
+  start: Fact;
+  /** Stands for all that is wanted: only `finish` provides it. */
+  goal: Fact;
+  /** A free move that needs every wanted fact. It is never part of a route. */
+  finish: Edge;
+}
+
+export function* buildGraph(
+  moves: readonly Move[],
+  known: ReadonlySet<string>,
+  wanted: readonly string[],
+  work: Work,
+): Pausable<Graph> {
+  const start = new Fact();
+  const goal = new Fact();
+  const facts = [start, goal];
+  const edges: Edge[] = [];
+  const byName = new Map<string, Fact>();
+
+  function factNamed(name: string): Fact {
+    let fact = byName.get(name);
+    if (!fact) {
+      fact = new Fact();
+      byName.set(name, fact);
+      facts.push(fact);
+    }
+    return fact;
+  }
+
+  function addEdge(move: Move): Edge {
+    const edge = new Edge(edges.length, move.cost);
+    for (const name of move.needs) if (!known.has(name)) addNeed(edge, factNamed(name));
+    if (edge.needs.length === 0) addNeed(edge, start);
+    for (const name of move.provides) if (!known.has(name)) addProvided(edge, factNamed(name));
+    edges.push(edge);
+    return edge;
+  }
+
+  for (const move of moves) {
+    if (work.spend(sizeOf(addEdge(move)))) yield;
+  }
+  const finish = addEdge({ needs: wanted, provides: [], cost: 0 });
+  addProvided(finish, goal);
+  return { facts, edges, start, goal, finish };
+}
+
+// Edges are linked one at a time, so a fact that an edge has named already has that edge last in its list.
+function addNeed(edge: Edge, fact: Fact): void {
+  if (fact.consumers.at(-1) === edge) return;
+  fact.consumers.push(edge);
+  edge.needs.push(fact);
+}
+
+function addProvided(edge: Edge, fact: Fact): void {
+  if (fact.providers.at(-1) === edge || fact.consumers.at(-1) === edge) return;
+  fact.providers.push(edge);
+  edge.provides.push(fact);
+}
+
+/** The operations that one visit to an edge takes. */
+export function sizeOf(edge: Edge): number {
+  return 1 + edge.needs.length + edge.provides.length;
+}
+
+export function costOf(route: readonly Edge[]): number {
+  return route.reduce((sum, edge) => sum + edge.cost, 0);
+}
+
+export function addTo<K, V>(lists: Map<K, V[]>, key: K, value: V): void {
+  const list = lists.get(key);
+  if (list) list.push(value);
+  else lists.set(key, [value]);
+}

@@ -1,0 +1,54 @@
+import { type Edge, type Graph, sizeOf } from "./graph.js";
+import { Heap } from "./heap.js";
+import { tidyRoute } from "./tidy.js";
+import type { Pausable, Work } from "./work.js";
+
+/**
+ * Takes each fact from its cheapest supplier. That finds a route whenever there is one, but may miss a
+ * saving that comes from sharing a move. Afterwards, exactly the edges that can run have `waiting` 0.
+ */
+export function* quickRoute(
+  graph: Graph,
+  priceOf: (edge: Edge) => number,
+  work: Work,
+): Pausable<Edge[] | undefined> {
+  yield* chooseSuppliers(graph, priceOf, work);
+  if (!graph.goal.supplier) return undefined;
+  const route = new Set([graph.finish]);
+  for (const edge of route) {
+    for (const { supplier } of edge.needs) if (supplier) route.add(supplier);
+    if (work.spend(sizeOf(edge))) yield;
+  }
+  return yield* tidyRoute(graph, route, work);
+}
+
+/** Dijkstra's algorithm, where a move is as far away as the sum of its needs. */
+function* chooseSuppliers(graph: Graph, priceOf: (edge: Edge) => number, work: Work): Pausable<void> {
+  const ready = new Heap<Edge>(shorterThenEarlier);
+  for (const fact of graph.facts) fact.supplier = undefined;
+  for (const edge of graph.edges) {
+    edge.waiting = edge.needs.length;
+    edge.estimate = priceOf(edge);
+    edge.steps = 1;
+  }
+
+  function meetNeed(edge: Edge, estimate: number, steps: number): void {
+    edge.estimate += estimate;
+    edge.steps += steps;
+    if (--edge.waiting === 0 && !edge.banned) ready.push(edge.estimate, edge);
+  }
+
+  for (const edge of graph.start.consumers) meetNeed(edge, 0, 0);
+  for (let edge = ready.pop(); edge; edge = ready.pop()) {
+    for (const fact of edge.provides) {
+      if (fact.supplier) continue;
+      fact.supplier = edge;
+      for (const consumer of fact.consumers) meetNeed(consumer, edge.estimate, edge.steps);
+    }
+    if (work.spend(2 * sizeOf(edge))) yield;
+  }
+}
+
+function shorterThenEarlier(a: Edge, b: Edge): number {
+  return a.steps - b.steps || a.index - b.index;
+}

@@ -1,0 +1,24 @@
+import { addTo, type Move } from "./graph.js";
+
+interface Blocked {
+  move: Move;
+  waiting: number;
+}
+
+/** Every fact that can be had from `known`, including those. Linear time. */
+export function reachable(moves: readonly Move[], known: Iterable<string>): Set<string> {
+  const facts = new Set(known);
+  const blockedBy = new Map<string, Blocked[]>();
+  for (const move of moves) {
+    const blocked = { move, waiting: move.needs.length };
+    for (const need of move.needs) addTo(blockedBy, need, blocked);
+    if (blocked.waiting === 0) for (const fact of move.provides) facts.add(fact);
+  }
+  // A set's iterator also visits what is added on the way, so the set is its own queue.
+  for (const fact of facts) {
+    for (const blocked of blockedBy.get(fact) ?? []) {
+      if (--blocked.waiting === 0) for (const provided of blocked.move.provides) facts.add(provided);
+    }
+  }
+  return facts;
+}

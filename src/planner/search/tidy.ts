@@ -1,0 +1,98 @@
+import { addTo, type Edge, type Fact, type Graph, sizeOf } from "./graph.js";
+import { Heap } from "./heap.js";
+import type { Pausable, Work } from "./work.js";
+
+/** A route, part-way through being played. */
+interface Playback {
+  goal: Fact;
+  held: Set<Fact>;
+  consumers: Map<Fact, Edge[]>;
+  /** Edges whose needs are met, and that are neither played nor dropped. */
+  ready: Set<Edge>;
+}
+
+/**
+ * Puts edges that reach the goal (`finish` among them) in an order that can run, earlier moves first,
+ * and drops each one that the others can do without.
+ */
+export function* tidyRoute(graph: Graph, edges: ReadonlySet<Edge>, work: Work): Pausable<Edge[]> {
+  const providers = new Map<Fact, Edge[]>();
+  const consumers = new Map<Fact, Edge[]>();
+  for (const edge of edges) {
+    for (const fact of edge.provides) addTo(providers, fact, edge);
+    for (const fact of edge.needs) addTo(consumers, fact, edge);
+    edge.waiting = edge.needs.length;
+    if (work.spend(2 * sizeOf(edge))) yield;
+  }
+  // Sparing these the trial below is what keeps a long route linear.
+  const essential = yield* essentialEdges(graph, (fact) => providers.get(fact) ?? [], work);
+  const playback: Playback = { goal: graph.goal, held: new Set(), consumers, ready: new Set() };
+  const queue = new Heap<Edge>();
+  const route: Edge[] = [];
+
+  function enqueue(edge: Edge): void {
+    playback.ready.add(edge);
+    queue.push(edge.index, edge);
+  }
+
+  gain(playback, graph.start, enqueue);
+  for (let edge = queue.pop(); edge && graph.finish.waiting > 0; edge = queue.pop()) {
+    playback.ready.delete(edge);
+    if (work.spend(2 * sizeOf(edge))) yield;
+    if (!essential.has(edge) && (yield* canDoWithout(playback, edge, work))) continue;
+    route.push(edge);
+    for (const fact of edge.provides) gain(playback, fact, enqueue);
+  }
+  return route;
+}
+
+/** Edges that every route has: `finish`, and the only provider of anything that such an edge needs. */
+export function* essentialEdges(
+  graph: Graph,
+  providersOf: (fact: Fact) => readonly Edge[],
+  work: Work,
+): Pausable<Set<Edge>> {
+  const essential = new Set([graph.finish]);
+  for (const edge of essential) {
+    for (const fact of edge.needs) {
+      const providers = providersOf(fact);
+      if (providers.length === 1 && providers[0]) essential.add(providers[0]);
+    }
+    if (work.spend(sizeOf(edge))) yield;
+  }
+  return essential;
+}
+
+/** Plays on without `skipped` until the goal or all its facts turn up anyway, then takes that back. */
+function* canDoWithout(playback: Playback, skipped: Edge, work: Work): Pausable<boolean> {
+  const { held, consumers, goal } = playback;
+  const owed = new Set(skipped.provides.filter((fact) => consumers.has(fact) && !held.has(fact)));
+  const gained: Fact[] = [];
+  const unlocked: Edge[] = [];
+  const isMadeUp = (): boolean => owed.size === 0 || held.has(goal);
+
+  for (const edges of [playback.ready, unlocked]) {
+    for (const edge of edges) {
+      if (isMadeUp()) break;
+      for (const fact of edge.provides) {
+        if (gain(playback, fact, (next) => unlocked.push(next))) gained.push(fact);
+        owed.delete(fact);
+      }
+      if (work.spend(2 * sizeOf(edge))) yield;
+    }
+  }
+  const madeUp = isMadeUp();
+  for (const fact of gained) {
+    held.delete(fact);
+    for (const edge of consumers.get(fact) ?? []) edge.waiting++;
+  }
+  return madeUp;
+}
+
+/** Says whether the fact is new. */
+function gain({ held, consumers }: Playback, fact: Fact, onReady: (edge: Edge) => void): boolean {
+  if (held.has(fact)) return false;
+  held.add(fact);
+  for (const edge of consumers.get(fact) ?? []) if (--edge.waiting === 0) onReady(edge);
+  return true;
+}
