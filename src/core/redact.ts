@@ -1,0 +1,50 @@
+import { findSecrets, findUnderName } from "./redact/find.js";
+import { isInsideReference, REDACTED, replaceSpans, type Span } from "./redact/spans.js";
+import { spellings } from "./redact/spellings.js";
+import { SubstringSet } from "./redact/substrings.js";
+import { mapLeaves } from "./redact/walk.js";
+
+export { REDACTED };
+
+/** Takes credentials out of text and JSON: by key name, by pattern, and by values that it has seen before. */
+export class Redactor {
+  readonly #learnt = new SubstringSet();
+
+  /** Remembers the credentials in `value`, so that they are removed wherever they turn up later. */
+  learn(value: unknown): void {
+    mapLeaves(value, (leaf, name) => {
+      const text = String(leaf);
+      const spans =
+        name === undefined ? findSecrets(text) : [...findUnderName(name, text), ...findSecrets(text)];
+      for (const [start, end] of spans) {
+        for (const spelling of spellings(text, start, end)) this.#learnt.add(spelling);
+      }
+      return leaf;
+    });
+  }
+
+  text(text: string): string {
+    // Both look at the original, since either replacement could hide half of a secret from the other.
+    return replaceSpans(text, [...this.#findLearnt(text), ...findSecrets(text)]);
+  }
+
+  /** A redacted copy of `value`. */
+  value<T>(value: T): T {
+    const change = (leaf: string | number, name: string | undefined): string | number => {
+      if (name !== undefined && findUnderName(name, String(leaf)).length > 0) return REDACTED;
+      return typeof leaf === "string" ? this.text(leaf) : leaf;
+    };
+    return mapLeaves(value, change, (key) => this.text(key)) as T;
+  }
+
+  /** `value` without the learnt credentials, and otherwise as it is. With none learnt, it is not copied. */
+  scrub<T>(value: T): T {
+    if (this.#learnt.isEmpty) return value;
+    const clean = (text: string): string => replaceSpans(text, this.#findLearnt(text));
+    return mapLeaves(value, (leaf) => (typeof leaf === "string" ? clean(leaf) : leaf), clean) as T;
+  }
+
+  #findLearnt(text: string): Span[] {
+    return this.#learnt.find(text).filter((span) => !isInsideReference(text, span));
+  }
+}

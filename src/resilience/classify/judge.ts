@@ -1,0 +1,110 @@
+import { type FailureKind, FailureKindSchema } from "../../core/shapes.js";
+import type { Link } from "./link.js";
+import { get } from "./probe.js";
+import { readFields } from "./read.js";
+import type { Outcome, Reading } from "./reading.js";
+import { waitInFields } from "./wait.js";
+import { readWording } from "./wording.js";
+
+const BASES = ["stated", "fields", "wording", "hint", "nothing"] as const;
+
+/** The reading of a whole cause chain. */
+export interface Verdict extends Reading {
+  /** Where `kind` came from, which decides between the links of a chain. */
+  basis: (typeof BASES)[number];
+  /** Set only where a `ToolFailure` stated it. */
+  retryable?: boolean;
+  /** A `ToolFailure` gave the outcome, so no wrapper's words overrule it. */
+  settled?: boolean;
+}
+
+const TURNED_AWAY: ReadonlySet<FailureKind> = new Set([
+  "invalidInput",
+  "notFound",
+  "auth",
+  "quota",
+  "conflict",
+  "rateLimited",
+  "refusal",
+  "contextOverflow",
+]);
+
+export function judge(link: Link, now: number): Verdict {
+  const own = judgeAlone(link, now);
+  const below = link.causes.map((cause) => judge(cause, now));
+  if (link.members.length > 0) {
+    const members = link.members.map((member) => judge(member, now));
+    below.push(judgeMembers(members, own));
+  }
+  const chain = judgeChain([own, ...below]);
+  const verdict: Verdict = link.cut ? { ...chain, outcome: "inDoubt" } : chain;
+  return link.isToolFailure ? withStated(verdict, link) : verdict;
+}
+
+function judgeAlone(link: Link, now: number): Verdict {
+  const fields = readFields(link);
+  const reading = fields && fields.outcome !== "open" ? fields : (readWording(link) ?? fields);
+  if (!reading) return { kind: "unknown", outcome: "open", basis: "nothing" };
+  const maybeForwarded = reading.maybeForwarded === true && waitInFields(link, now) === undefined;
+  return { ...reading, maybeForwarded, basis: basisOf(reading, reading === fields) };
+}
+
+function basisOf(reading: Reading, fromFields: boolean): Verdict["basis"] {
+  if (reading.kind === "unknown") return "nothing";
+  if (reading.outcome === "open") return "hint";
+  // An abort's cause may show that it was a timeout.
+  return fromFields && reading.kind !== "aborted" ? "fields" : "wording";
+}
+
+/** The links tell of one request, so one may clear it, as long as none casts doubt. */
+function judgeChain(links: Verdict[]): Verdict {
+  const settled = links.find((link) => link.settled);
+  const shows = (outcome: Outcome): boolean => links.some((link) => link.outcome === outcome);
+  const outcome = shows("inDoubt") ? "inDoubt" : shows("turnedAway") ? "turnedAway" : "open";
+  return {
+    ...mostTrusted(links),
+    outcome: settled?.outcome ?? outcome,
+    maybeForwarded: (settled ? [settled] : links).some((link) => link.maybeForwarded),
+    retryable: links.find((link) => link.retryable !== undefined)?.retryable,
+    settled: settled !== undefined,
+  };
+}
+
+/** Each member is a request of its own, so all must be clear. The last is the one that a retrier gave up on. */
+function judgeMembers(members: Verdict[], aggregate: Verdict): Verdict {
+  const explained = aggregate.basis === "fields" && aggregate.outcome === "turnedAway";
+  const clear = members.every(({ outcome }) => outcome === "turnedAway" || (explained && outcome === "open"));
+  const latest = mostTrusted(members.toReversed());
+  return {
+    ...latest,
+    outcome: clear ? "turnedAway" : "inDoubt",
+    maybeForwarded: members.some((member) => member.maybeForwarded),
+    retryable: members.every((member) => member.retryable === latest.retryable)
+      ? latest.retryable
+      : undefined,
+    settled: false,
+  };
+}
+
+function mostTrusted(verdicts: Verdict[]): Verdict {
+  return verdicts.reduce((best, next) =>
+    BASES.indexOf(next.basis) < BASES.indexOf(best.basis) ? next : best,
+  );
+}
+
+function withStated(inferred: Verdict, link: Link): Verdict {
+  const verdict = { ...inferred, retryable: link.retryable ?? inferred.retryable };
+  const kind = FailureKindSchema.safeParse(get(link.value, "kind")).data;
+  if (kind !== undefined) {
+    // A bare `auth` is taken for a bad key, unless the cause or the words show a missing permission.
+    verdict.refutesTool =
+      kind === "quota" || (kind === "auth" && (inferred.kind !== "auth" || inferred.refutesTool));
+    verdict.kind = kind;
+    verdict.basis = "stated";
+    verdict.outcome = TURNED_AWAY.has(kind) ? "turnedAway" : "inDoubt";
+    verdict.settled = true;
+  }
+  const applied = get(link.value, "mayHaveApplied");
+  if (typeof applied !== "boolean") return verdict;
+  return { ...verdict, outcome: applied ? "inDoubt" : "turnedAway", maybeForwarded: false, settled: true };
+}
