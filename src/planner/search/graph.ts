@@ -8,6 +8,12 @@ export interface Move {
   cost: number;
 }
 
+/** The `index` of a free edge that only gathers wanted facts. */
+export const NO_MOVE = -1;
+
+/** Wanted facts are gathered in groups, so that a change to one does not mean a new look at them all. */
+const GROUP_SIZE = 16;
+
 // Nodes carry the searches' working values, because a side table would cost a lookup in every inner loop.
 
 /** A fact that is not known at the start. */
@@ -34,8 +40,10 @@ export class Edge {
   /** How many needs the current sweep has yet to reach. */
   waiting = 0;
   /** The cost and the number of moves up to and including this one, with shared moves counted each time. */
-  estimate = 0;
+  total = 0;
   steps = 0;
+  /** A lower bound on the cost of running this edge, its needs included. */
+  distance = 0;
   /** The part of the cost that no landmark has claimed. */
   unclaimed = 0;
   /** The need with the greatest `distance`. */
@@ -51,13 +59,13 @@ export class Edge {
 
 export interface Graph {
   facts: Fact[];
-  /** In the caller's order, then `finish`. */
+  /** In the caller's order, then those that gather the wanted facts. */
   edges: Edge[];
   /** Stands for all that is known: a move that needs nothing else needs this. */
   start: Fact;
   /** Stands for all that is wanted: only `finish` provides it. */
   goal: Fact;
-  /** A free move that needs every wanted fact. It is never part of a route. */
+  /** A free edge that can run once every wanted fact is held. */
   finish: Edge;
 }
 
@@ -83,20 +91,30 @@ export function* buildGraph(
     return fact;
   }
 
-  function addEdge(move: Move): Edge {
-    const edge = new Edge(edges.length, move.cost);
-    for (const name of move.needs) if (!known.has(name)) addNeed(edge, factNamed(name));
-    if (edge.needs.length === 0) addNeed(edge, start);
-    for (const name of move.provides) if (!known.has(name)) addProvided(edge, factNamed(name));
+  const unknown = (names: readonly string[]): Fact[] =>
+    names.filter((name) => !known.has(name)).map(factNamed);
+
+  function addEdge(index: number, cost: number, needs: Fact[], provides: Fact[]): Edge {
+    const edge = new Edge(index, cost);
+    for (const fact of needs.length > 0 ? needs : [start]) addNeed(edge, fact);
+    for (const fact of provides) addProvided(edge, fact);
     edges.push(edge);
     return edge;
   }
 
-  for (const move of moves) {
-    if (work.spend(sizeOf(addEdge(move)))) yield;
+  for (const { needs, provides, cost } of moves) {
+    const edge = addEdge(edges.length, cost, unknown(needs), unknown(provides));
+    if (work.spend(2 * sizeOf(edge))) yield;
   }
-  const finish = addEdge({ needs: wanted, provides: [], cost: 0 });
-  addProvided(finish, goal);
+  const toGather = unknown(wanted);
+  let gathered = 0;
+  for (; toGather.length - gathered > GROUP_SIZE; gathered += GROUP_SIZE) {
+    const group = new Fact();
+    addEdge(NO_MOVE, 0, toGather.slice(gathered, gathered + GROUP_SIZE), [group]);
+    facts.push(group);
+    toGather.push(group);
+  }
+  const finish = addEdge(NO_MOVE, 0, toGather.slice(gathered), [goal]);
   return { facts, edges, start, goal, finish };
 }
 

@@ -5,14 +5,10 @@ import type { Pausable, Work } from "./work.js";
 
 /**
  * Takes each fact from its cheapest supplier. That finds a route whenever there is one, but may miss a
- * saving that comes from sharing a move. Afterwards, exactly the edges that can run have `waiting` 0.
+ * saving that comes from sharing a move. Afterwards, exactly the facts that can be had have a `supplier`.
  */
-export function* quickRoute(
-  graph: Graph,
-  priceOf: (edge: Edge) => number,
-  work: Work,
-): Pausable<Edge[] | undefined> {
-  yield* chooseSuppliers(graph, priceOf, work);
+export function* quickRoute(graph: Graph, work: Work): Pausable<Edge[] | undefined> {
+  yield* chooseSuppliers(graph, work);
   if (!graph.goal.supplier) return undefined;
   const route = new Set([graph.finish]);
   for (const edge of route) {
@@ -23,19 +19,19 @@ export function* quickRoute(
 }
 
 /** Dijkstra's algorithm, where a move is as far away as the sum of its needs. */
-function* chooseSuppliers(graph: Graph, priceOf: (edge: Edge) => number, work: Work): Pausable<void> {
+function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
   const ready = new Heap<Edge>(shorterThenEarlier);
   for (const fact of graph.facts) fact.supplier = undefined;
   for (const edge of graph.edges) {
     edge.waiting = edge.needs.length;
-    edge.estimate = priceOf(edge);
+    edge.total = edge.cost;
     edge.steps = 1;
   }
 
-  function meetNeed(edge: Edge, estimate: number, steps: number): void {
-    edge.estimate += estimate;
+  function meetNeed(edge: Edge, total: number, steps: number): void {
+    edge.total += total;
     edge.steps += steps;
-    if (--edge.waiting === 0 && !edge.banned) ready.push(edge.estimate, edge);
+    if (--edge.waiting === 0 && !edge.banned) ready.push(edge.total, edge);
   }
 
   for (const edge of graph.start.consumers) meetNeed(edge, 0, 0);
@@ -43,7 +39,7 @@ function* chooseSuppliers(graph: Graph, priceOf: (edge: Edge) => number, work: W
     for (const fact of edge.provides) {
       if (fact.supplier) continue;
       fact.supplier = edge;
-      for (const consumer of fact.consumers) meetNeed(consumer, edge.estimate, edge.steps);
+      for (const consumer of fact.consumers) meetNeed(consumer, edge.total, edge.steps);
     }
     if (work.spend(2 * sizeOf(edge))) yield;
   }

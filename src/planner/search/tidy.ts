@@ -6,6 +6,8 @@ import type { Pausable, Work } from "./work.js";
 interface Playback {
   goal: Fact;
   held: Set<Fact>;
+  /** Without the dropped edges. */
+  providers: Map<Fact, Edge[]>;
   consumers: Map<Fact, Edge[]>;
   /** Edges whose needs are met, and that are neither played nor dropped. */
   ready: Set<Edge>;
@@ -26,7 +28,7 @@ export function* tidyRoute(graph: Graph, edges: ReadonlySet<Edge>, work: Work): 
   }
   // Sparing these the trial below is what keeps a long route linear.
   const essential = yield* essentialEdges(graph, (fact) => providers.get(fact) ?? [], work);
-  const playback: Playback = { goal: graph.goal, held: new Set(), consumers, ready: new Set() };
+  const playback: Playback = { goal: graph.goal, held: new Set(), providers, consumers, ready: new Set() };
   const queue = new Heap<Edge>();
   const route: Edge[] = [];
 
@@ -39,9 +41,13 @@ export function* tidyRoute(graph: Graph, edges: ReadonlySet<Edge>, work: Work): 
   for (let edge = queue.pop(); edge && graph.finish.waiting > 0; edge = queue.pop()) {
     playback.ready.delete(edge);
     if (work.spend(2 * sizeOf(edge))) yield;
-    if (!essential.has(edge) && (yield* canDoWithout(playback, edge, work))) continue;
-    route.push(edge);
-    for (const fact of edge.provides) gain(playback, fact, enqueue);
+    if (isLastResort(playback, edge, essential)) essential.add(edge);
+    if (essential.has(edge) || !(yield* canDoWithout(playback, edge, work))) {
+      route.push(edge);
+      for (const fact of edge.provides) gain(playback, fact, enqueue);
+    } else {
+      drop(playback, edge);
+    }
   }
   return route;
 }
@@ -63,15 +69,29 @@ export function* essentialEdges(
   return essential;
 }
 
+/** Whether dropping its rivals has left this the only provider of something that an essential edge needs. */
+function isLastResort({ providers, consumers }: Playback, edge: Edge, essential: ReadonlySet<Edge>): boolean {
+  return edge.provides.some(
+    (fact) => providers.get(fact)?.length === 1 && consumers.get(fact)?.some((user) => essential.has(user)),
+  );
+}
+
+function drop({ providers }: Playback, edge: Edge): void {
+  for (const fact of edge.provides)
+    providers.set(fact, providers.get(fact)?.filter((other) => other !== edge) ?? []);
+}
+
 /** Plays on without `skipped` until the goal or all its facts turn up anyway, then takes that back. */
 function* canDoWithout(playback: Playback, skipped: Edge, work: Work): Pausable<boolean> {
-  const { held, consumers, goal } = playback;
+  const { held, providers, consumers, ready, goal } = playback;
   const owed = new Set(skipped.provides.filter((fact) => consumers.has(fact) && !held.has(fact)));
   const gained: Fact[] = [];
   const unlocked: Edge[] = [];
   const isMadeUp = (): boolean => owed.size === 0 || held.has(goal);
 
-  for (const edges of [playback.ready, unlocked]) {
+  // Rivals go first, since they usually settle it before the unrelated parts of the route are played.
+  const rivals = [...owed].flatMap((fact) => providers.get(fact) ?? []).filter((edge) => ready.has(edge));
+  for (const edges of [rivals, ready, unlocked]) {
     for (const edge of edges) {
       if (isMadeUp()) break;
       for (const fact of edge.provides) {

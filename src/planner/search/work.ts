@@ -10,6 +10,15 @@ const OPERATIONS_BETWEEN_PAUSES = 20_000;
 export class Work {
   spent = 0;
   private nextPause = OPERATIONS_BETWEEN_PAUSES;
+  private readonly budget: number;
+
+  constructor(budget: number) {
+    this.budget = budget;
+  }
+
+  get exhausted(): boolean {
+    return this.spent >= this.budget;
+  }
 
   /** Records operations, and says whether a pause is due. */
   spend(operations: number): boolean {
