@@ -1,0 +1,107 @@
+import { isGraphBubbleUp } from "@langchain/langgraph";
+import { Stop, UserError } from "../../core/errors.js";
+import { clip } from "../../core/json.js";
+import { retryDelay } from "../../resilience/backoff.js";
+import { sleep } from "../../resilience/deadline.js";
+import { modesOf, prepare } from "./modes.js";
+import { refusesMode, smallerRoom } from "./rejection.js";
+import { promptLength, send } from "./send.js";
+import { type Candidate, candidates, type Target } from "./target.js";
+import type { Mode, ModelHost, ModelOption, ModelReply, ModelRequest } from "./types.js";
+
+export type { ChatModel, ModelHost, ModelOption, ModelReply, ModelRequest } from "./types.js";
+
+const MAX_SHRINKS = 3;
+
+type Outcome = { reply: ModelReply } | { why: string };
+
+/** Asks the models of the `model` option, and is the only layer that retries them. */
+export class ModelClient {
+  private readonly models: Candidate[];
+  /** By label, the modes that a server turned down when a later one then worked. */
+  private readonly refusedModes = new Map<string, Mode[]>();
+
+  constructor(option: ModelOption) {
+    this.models = candidates(option);
+  }
+
+  /** Throws `Stop` on a refusal, or when every model has failed. */
+  async ask(request: ModelRequest, host: ModelHost): Promise<ModelReply> {
+    const failures: string[] = [];
+    for (const model of this.models) {
+      if (host.dropped.has(model.label)) continue;
+      const outcome = await this.askOne(model, request, host);
+      if ("reply" in outcome) return outcome.reply;
+      failures.push(`The model ${model.label} failed: ${outcome.why}`);
+      // The last model stays, so that one failed request does not doom the run's later ones.
+      const hasFallback = model !== this.models.at(-1);
+      if (hasFallback && !host.dropped.has(model.label)) host.drop(model.label, outcome.why);
+    }
+    throw new Stop("modelError", failures.join("\n") || "Every model has already failed in this run.");
+  }
+
+  private async askOne({ label, open }: Candidate, request: ModelRequest, host: ModelHost): Promise<Outcome> {
+    let target: Target;
+    try {
+      target = await open(host.config);
+    } catch (error) {
+      rethrowIfNoFailure(error, host);
+      return { why: host.diagnose(error).message };
+    }
+    const modes = request.shape ? modesOf(target.model) : [];
+    const refused = [...(this.refusedModes.get(label) ?? [])];
+    let messages = request.messages(undefined);
+    let room = Infinity;
+    let shrinks = 0;
+    let attempt = 1;
+
+    for (;;) {
+      const mode = modes.find((each) => !refused.includes(each)) ?? "text";
+      const prepared = prepare(target.model, mode, request.shape);
+      if (!prepared) {
+        refused.push(mode);
+        continue;
+      }
+      const sent = await send(target, prepared, messages, request, host);
+      if (sent.kind === "refusal") throw refusal(label, sent.words);
+      if (sent.kind === "reply") {
+        if (refused.length > (this.refusedModes.get(label)?.length ?? 0))
+          this.refusedModes.set(label, refused);
+        return { reply: sent.reply };
+      }
+
+      rethrowIfNoFailure(sent.error, host);
+      const { kind, message, retryable, retryAfterMs } = host.diagnose(sent.error);
+      if (kind === "refusal") throw refusal(label, message);
+      if (sent.shown) {
+        throw new Stop(
+          "modelError",
+          `The model ${label} failed after part of its reply was streamed: ${message}`,
+        );
+      }
+      if (kind === "contextOverflow") {
+        if (++shrinks > MAX_SHRINKS) return { why: message };
+        room = smallerRoom(sent.error, Math.min(room, promptLength(messages)));
+        messages = request.messages(room);
+      } else if (mode !== "text" && refusesMode(sent.error, kind)) {
+        refused.push(mode);
+      } else {
+        const delay = retryable
+          ? retryDelay(host.retry, attempt++, retryAfterMs, host.env.random())
+          : undefined;
+        if (delay === undefined) return { why: message };
+        await sleep(delay, host.signal, host.env);
+      }
+    }
+  }
+}
+
+function refusal(label: string, words: string): Stop {
+  return new Stop("refusal", `The model ${label} refused: ${clip(words, 500)}`);
+}
+
+/** An abort, an interrupt, a limit or misuse is not the model's failure, and no retry or fallback mends it. */
+function rethrowIfNoFailure(error: unknown, host: ModelHost): void {
+  host.signal?.throwIfAborted();
+  if (error instanceof UserError || error instanceof Stop || isGraphBubbleUp(error ?? undefined)) throw error;
+}
