@@ -97,6 +97,13 @@ describe("cheapestRoute", () => {
     );
   });
 
+  it("can come back to a move that the quick route found spare", async () => {
+    const [first, second] = [move("", "key", 5), move("key", "b", 1)];
+    const [both, last] = [move("", "a b", 10), move("b", "a c", 14)];
+    const moves = [last, second, first, both, move("", "c", 15)];
+    expect(await cheapestRoute(moves, [], ["a", "b", "c"])).toEqual([first, second, last]);
+  });
+
   it("gives a tie to fewer moves, then to the earlier one", async () => {
     const both = move("", "a b", 2);
     const route = await cheapestRoute([move("", "a"), move("", "b"), both, { ...both }], [], ["a", "b"]);

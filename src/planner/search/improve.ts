@@ -38,6 +38,7 @@ export function* improveRoute(graph: Graph, quick: Edge[], work: Work): Pausable
   yield* narrow(graph, (edge) => edge.cost <= cost + surcharge && canRun(edge), work);
   yield* dropOutclassed(graph, work);
   const essential = yield* essentialEdges(graph, (fact) => fact.providers, work);
+  if (quick.every((edge) => essential.has(edge))) return quick;
 
   const search: Search = { graph, work, surcharge, best: quick };
   const root: Branch = { allowed: graph.edges, taken: [...essential], landmarks: [] };
