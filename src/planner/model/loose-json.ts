@@ -26,7 +26,7 @@ const CONSTANTS = new Map<string, unknown>([
 const GAP = /[\s\u200b]+|(?:\/\/|#)[^\n]*|\/\*[\s\S]*?(?:\*\/|$)/y;
 const ELLIPSIS = /\.{3,}|…+/y;
 const ELIDING_COMMENT = /^[/#*]+\s*(?:\.{3}|…|(?:more|other|remaining|rest of the) steps|etc\b|and so on)/i;
-const AFTER_STRING = /\s*(?:[,:，：}\];+]|\/[/*]|$)|\s+["'“#]/y;
+const AFTER_STRING = /[\s\u200b]*(?:[,:，：}\];+]|\/[/*]|$)|\s+["'“#]/y;
 const REFERENCE = /\{\{[^{}\n"]{1,300}\}\}/y;
 const WORD = /[\p{L}\p{N}_$+-][\p{L}\p{N}_$.+-]*/uy;
 const NUMBER = /^[+-]?(?:0|[1-9]\d*)(?:\.\d*)?(?:e[+-]?\d+)?$/i;
@@ -61,6 +61,7 @@ class Reader {
 
   /** Leaves the whole of a broken value behind, so that no part of it passes for a reply. */
   private skipRest(): Parsed {
+    if (this.at >= this.text.length) return { kind: "cutOff", end: this.text.length };
     BRACKET_OR_STRING.lastIndex = this.at;
     while (this.depth > 0) {
       const token = BRACKET_OR_STRING.exec(this.text)?.[0];
@@ -68,10 +69,7 @@ class Reader {
       if (token.length === 1) this.depth += "{[".includes(token) ? 1 : -1;
       this.at = BRACKET_OR_STRING.lastIndex;
     }
-    return {
-      kind: this.at < this.text.length || /[}\]]/.test(this.text.slice(-1)) ? "broken" : "cutOff",
-      end: this.at,
-    };
+    return { kind: "broken", end: this.at };
   }
 
   private value(): unknown {

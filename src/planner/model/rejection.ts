@@ -4,11 +4,11 @@ import type { FailureKind } from "../../core/shapes.js";
 const MODE_STATUSES = new Set([400, 404, 422, 500, 501]);
 const OTHER_KINDS = new Set<FailureKind>(["auth", "quota", "rateLimited", "contextOverflow", "refusal"]);
 const ABOUT_MODE =
-  /response.?format|json.?(?:schema|object|mode)|\bschema\b|structured.?output|tool.?(?:choice|use|call)|\btools\b|function.?(?:call|declaration)|grammar|guided.?(?:json|decoding)/i;
+  /response.?format|json.?(?:schema|object|mode|output)|\bschema\b|structured.?output|tool.?(?:choice|use|call)|\btools\b|function.?(?:call|declaration)|grammar|guided.?(?:json|decoding)/i;
 const ABOUT_MODEL =
   /model_not_found|(?:unknown|invalid|no such) model|\bmodel\b[^\n]{0,100}\b(?:not exist|not found)/i;
 const ABOUT_OTHER_FIELD =
-  /max_(?:completion_)?tokens|temperature|top_p|reasoning_effort|stream_options|\broles?\b/i;
+  /max_(?:completion_)?tokens|temperature|top_p|reasoning_effort|\bstream|\broles?\b/i;
 
 /** Whether the error turns down the way in which JSON was asked for, so that another way may work. */
 export function refusesMode(error: unknown, kind: FailureKind): boolean {
@@ -62,5 +62,6 @@ function details(error: unknown): { status: number | undefined; text: string } {
       if (typeof value === "string" || typeof value === "number") text += `${key}: ${value}\n`.slice(0, 4000);
     }
   }
-  return { status, text };
+  // LangChain appends a link to every 404 that says MODEL_NOT_FOUND, whatever the server said.
+  return { status, text: text.replace(/Troubleshooting URL: \S+/g, "") };
 }

@@ -33,7 +33,9 @@ export function readReply(
   const found = pieces.flatMap((piece) => {
     if (piece.kind !== "value") return [];
     const value = unwrap(piece.value, fits, MAX_WRAPPERS);
-    return value ? [{ piece, value, sketch: piece.bareWords || Object.keys(value).length === 0 }] : [];
+    if (!value) return [];
+    const hasPlaceholder = text.slice(piece.start, piece.end).includes('"..."');
+    return [{ piece, value, sketch: piece.bareWords || hasPlaceholder || Object.keys(value).length === 0 }];
   });
   // Prose about the shape, such as {} or {answer: string}, is no rival to a real object.
   const candidates = found.every(({ sketch }) => sketch) ? found : found.filter(({ sketch }) => !sketch);
@@ -93,6 +95,7 @@ function nestedFlaw(value: Fields): "cutOff" | "elided" | "broken" | undefined {
   let flaw: ReturnType<typeof nestedFlaw>;
   mapNested(value, (part) => {
     const decoded = decode(part);
+    if (decoded === "..." || decoded === "…") flaw ??= "elided";
     if (typeof decoded === "string" && startsAsJson(decoded)) {
       const { kind } = parseLoose(decoded, 0);
       flaw ??= kind === "value" ? "broken" : kind;
