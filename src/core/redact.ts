@@ -1,7 +1,8 @@
-import { findSecrets, findUnderName } from "./redact/find.js";
+import { findSecrets } from "./redact/find.js";
 import { isInsideReference, REDACTED, replaceSpans, type Span } from "./redact/spans.js";
 import { spellings } from "./redact/spellings.js";
 import { SubstringSet } from "./redact/substrings.js";
+import { findUnderName } from "./redact/values.js";
 import { mapLeaves } from "./redact/walk.js";
 
 export { REDACTED };

@@ -6,7 +6,10 @@ const SECRET_KEY =
   /(?:api|access|secret|private|signing|encryption|master|account|subscription|license|auth|app|application|consumer|client|service|servicerole|admin|functions|shared|ssh|hmac)keys?$|accesskeyid$/;
 // These tokens mark a place in a list or a text, or name an asset. They open no door.
 const PLAIN_TOKEN =
-  /(?:page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|delta|resume|idempotency|cancel|cancellation|max|min|per|first|last|start|end|stop|[eb]os|pad|unk|input|output|from|base|quote|unexpected|^to)token$/;
+  /(?:page|paging|pagination|next|prev|previous|continuation|continue|cursor|resume|idempotency|cancel|cancellation|unexpected)token$/;
+// These count only as whole words: "admin" ends in "min", and "firebase" in "base".
+const PLAIN_WORD_TOKEN =
+  /(?:^|[^a-z])(?:sync|delta|max|min|per|first|last|start|end|stop|[eb]os|pad|unk|input|output|from|to|base|quote)[^a-z]?token$/;
 const QUESTION = /^(?:is|has|use|needs|requires?|show|include|with|allow)(?:[A-Z]|[_-])/;
 
 // Beside a credential, these say what it is for. Learning them would scrub ordinary words from results.
@@ -17,7 +20,11 @@ const DESCRIPTIVE =
 export function isCredentialName(name: string): boolean {
   if (name.length > 100 || !STEM.test(name) || QUESTION.test(name)) return false;
   const plain = normalise(name);
-  if (plain.endsWith("token")) return !PLAIN_TOKEN.test(plain);
+  if (plain.endsWith("token"))
+    return (
+      !PLAIN_TOKEN.test(plain) &&
+      !PLAIN_WORD_TOKEN.test(name.replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase())
+    );
   return ALWAYS.test(plain) || SECRET_KEY.test(plain) || /(?:access|auth|api|refresh)tokens$/.test(plain);
 }
 

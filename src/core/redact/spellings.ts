@@ -1,6 +1,6 @@
-import { decodeBasic } from "./find.js";
 import { REDACTED, REFERENCE } from "./spans.js";
 import { SHORTEST } from "./substrings.js";
+import { decodeBasic } from "./values.js";
 
 // No credential is this long, and each spelling is a copy.
 const LONGEST = 65_536;

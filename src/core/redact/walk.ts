@@ -1,4 +1,4 @@
-import { isCredentialName, isDescriptiveName } from "./names.js";
+import { isCredentialName, isDescriptiveName, isEverydayWord } from "./names.js";
 
 /** `name` is the credential's name that the leaf stands under, if there is one. */
 type Change = (leaf: string | number, name: string | undefined) => unknown;
@@ -11,7 +11,10 @@ export function mapLeaves(root: unknown, change: Change, changeKey?: (key: strin
   const secretCopies = new Map<object, object>();
 
   function copyOf(value: unknown, name: string | undefined): unknown {
-    if (typeof value === "string" || typeof value === "number") return change(value, name);
+    if (typeof value === "string") return change(value, name);
+    // Under a name such as `pass` or `tokens`, a small number is a count.
+    if (typeof value === "number")
+      return change(value, name && isEverydayWord(name) && value < 1e5 ? undefined : name);
     if (typeof value !== "object" || value === null) return value;
     if (value instanceof Date) return new Date(value);
     if (value instanceof URL) return change(value.href, name);

@@ -9,13 +9,16 @@ export function describe(error: Link): string {
   let text = "";
   for (const part of flatten(error).flatMap(partsOf)) {
     if (text.length > MAX_MESSAGE) break;
-    if (!text.includes(part)) text = text ? `${text.replace(/[.:]$/, "")}: ${part}` : part;
+    if (!text.includes(part.replace(/[.:]$/, "")))
+      text = text ? `${text.replace(/[.:]$/, "")}: ${part}` : part;
   }
   return clip(text || fallback(error), MAX_MESSAGE);
 }
 
 function partsOf(link: Link): string[] {
   const { message, status, code, body, value } = link;
+  const issues = message.startsWith("[") ? attempt(() => describeIssues(value)) : undefined;
+  if (issues) return [issues];
   const reason = getText(value, "statusText") || getText(value, "response", "statusText");
   const showStatus = status !== undefined && !message.includes(String(status));
   const sentences = body.sentences.length > 0 || message.includes("{") ? body.sentences : [body.text.trim()];
@@ -25,6 +28,15 @@ function partsOf(link: Link): string[] {
     ...sentences.slice(0, 5).map(withoutMarkup),
     getText(value, "stderr").trim(),
   ].filter(Boolean);
+}
+
+/** A schema error's own message is its issues as indented JSON. */
+function describeIssues(error: unknown): string {
+  const { issues } = error as { issues: { path: unknown[]; message: string }[] };
+  const lines = issues
+    .slice(0, 20)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
+  return lines.join("; ");
 }
 
 function withoutMarkup(text: string): string {

@@ -10,7 +10,7 @@ import {
   SHORT_WINDOW,
   THROTTLE,
 } from "./phrases.js";
-import { getHeader } from "./probe.js";
+import { get, getHeader, has } from "./probe.js";
 import { BAD_KEY, inDoubt, NO_QUOTA, type Reading, turnedAway, UNAVAILABLE } from "./reading.js";
 
 const BY_STATUS: Record<number, Reading> = {
@@ -44,8 +44,8 @@ const STILL_RUNNING =
 /** Reads an HTTP status, corrected by the body where services are known to bend it. */
 export function readStatus(status: number, link: Link): Reading {
   const text = textOf(link);
-  if (status < 400) return { ...inDoubt("unknown"), kind: readIdentifiers(link)?.kind ?? "unknown" };
-  if (status >= 500) return BEGUN[status] ?? readServerFault(status, text);
+  if (status < 400) return readSuccess(link);
+  if (status >= 500) return BEGUN[status] ?? readServerFault(status, link, text);
   if (status === 409 && STILL_RUNNING.test(text)) return inDoubt("conflict");
   return BEGUN[status] ?? readRejection(status, link, text);
 }
@@ -62,12 +62,21 @@ export function textOf(link: Link): string {
   return `${link.message}\n${link.code}\n${link.body.text}`.replace(/https?:\/\/[^\s"]+/g, "");
 }
 
-function readServerFault(status: number, text: string): Reading {
+/** The server took the request, so only GraphQL's way of rejecting one under a 200 clears it. */
+function readSuccess(link: Link): Reading {
+  const named = readIdentifiers(link) ?? inDoubt("unknown");
+  return has(get(link.value, "response"), "errors") && named.outcome === "turnedAway"
+    ? named
+    : inDoubt(named.kind);
+}
+
+function readServerFault(status: number, link: Link, text: string): Reading {
   // Local model servers send an overflow as a 500. A gateway's status says that more went on.
   if (status === 500 && OVERFLOW.test(text) && !INTERRUPTED.test(text)) return turnedAway("contextOverflow");
   if (status !== 503 && status !== 529) return inDoubt("transient");
   if (INTERRUPTED.test(text)) return inDoubt("transient");
-  return THROTTLE.test(text) ? { ...UNAVAILABLE, kind: "rateLimited" } : UNAVAILABLE;
+  const throttled = THROTTLE.test(`${text}\n${link.names}`);
+  return throttled ? { ...UNAVAILABLE, kind: "rateLimited" } : UNAVAILABLE;
 }
 
 function readRejection(status: number, link: Link, text: string): Reading {

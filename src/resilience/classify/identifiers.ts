@@ -53,7 +53,7 @@ const RULES: Rules = [
   [
     anyOf(
       /validation|badrequest|baduserinput|zoderror|toolinputparsing|unprocessable|graphqlparsefailed/,
-      /invalid(?:request|argument|param|input|toolinput)|missing(?:required)?param|carderror|carddeclined/,
+      /invalid(?:request|argument|param|input|toolinput)|missing(?:required)?param|carderror|carddeclined|toolong$/,
     ),
     turnedAway("invalidInput"),
   ],

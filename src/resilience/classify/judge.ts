@@ -14,8 +14,8 @@ export interface Verdict extends Reading {
   basis: (typeof BASES)[number];
   /** Set only where a `ToolFailure` stated it. */
   retryable?: boolean;
-  /** A `ToolFailure` gave the outcome, so no wrapper's words overrule it. */
-  settled?: boolean;
+  /** Which field of a `ToolFailure` gave the outcome. No wrapper's words overrule it. */
+  settledBy?: "kind" | "mayHaveApplied";
 }
 
 const TURNED_AWAY: ReadonlySet<FailureKind> = new Set([
@@ -58,7 +58,10 @@ function basisOf(reading: Reading, fromFields: boolean): Verdict["basis"] {
 
 /** The links tell of one request, so one may clear it, as long as none casts doubt. */
 function judgeChain(links: Verdict[]): Verdict {
-  const settled = links.find((link) => link.settled);
+  const overruled = links.some(
+    (link) => link.basis === "fields" && link.outcome === "inDoubt" && !link.settledBy,
+  );
+  const settled = links.find((link) => link.settledBy && (!overruled || link.outcome === "inDoubt"));
   const shows = (outcome: Outcome): boolean => links.some((link) => link.outcome === outcome);
   const outcome = shows("inDoubt") ? "inDoubt" : shows("turnedAway") ? "turnedAway" : "open";
   return {
@@ -66,7 +69,7 @@ function judgeChain(links: Verdict[]): Verdict {
     outcome: settled?.outcome ?? outcome,
     maybeForwarded: (settled ? [settled] : links).some((link) => link.maybeForwarded),
     retryable: links.find((link) => link.retryable !== undefined)?.retryable,
-    settled: settled !== undefined,
+    settledBy: settled?.settledBy,
   };
 }
 
@@ -82,7 +85,7 @@ function judgeMembers(members: Verdict[], aggregate: Verdict): Verdict {
     retryable: members.every((member) => member.retryable === latest.retryable)
       ? latest.retryable
       : undefined,
-    settled: false,
+    settledBy: undefined,
   };
 }
 
@@ -101,10 +104,17 @@ function withStated(inferred: Verdict, link: Link): Verdict {
       kind === "quota" || (kind === "auth" && (inferred.kind !== "auth" || inferred.refutesTool));
     verdict.kind = kind;
     verdict.basis = "stated";
-    verdict.outcome = TURNED_AWAY.has(kind) ? "turnedAway" : "inDoubt";
-    verdict.settled = true;
+    if (inferred.settledBy !== "mayHaveApplied") {
+      verdict.outcome = TURNED_AWAY.has(kind) ? "turnedAway" : "inDoubt";
+      verdict.settledBy = "kind";
+    }
   }
   const applied = get(link.value, "mayHaveApplied");
   if (typeof applied !== "boolean") return verdict;
-  return { ...verdict, outcome: applied ? "inDoubt" : "turnedAway", maybeForwarded: false, settled: true };
+  return {
+    ...verdict,
+    outcome: applied ? "inDoubt" : "turnedAway",
+    maybeForwarded: false,
+    settledBy: "mayHaveApplied",
+  };
 }

@@ -9,6 +9,8 @@ export interface Link {
   names: string[];
   code: string;
   message: string;
+  /** The message was too long to read in full. */
+  clipped: boolean;
   status: number | undefined;
   retryable: boolean | undefined;
   isToolFailure: boolean;
@@ -81,6 +83,7 @@ function readAlone(value: unknown): Link {
     names: [getText(value, "name"), getText(value, "constructor", "name")].filter(Boolean),
     code: typeof code === "number" ? String(code) : getText(value, "code"),
     message,
+    clipped: whole.length === MAX_TEXT,
     status: statusOf(value),
     retryable: typeof retryable === "boolean" ? retryable : undefined,
     isToolFailure: attempt(() => value instanceof ToolFailure) === true,

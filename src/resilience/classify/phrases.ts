@@ -37,30 +37,37 @@ export const THROTTLE =
 export const KEY_REJECTED = anyOf(
   /(?:invalid|incorrect|missing|expired|revoked|bad|wrong|no)[ _](?:x-)?(?:api[ _-]?key|(?:access|auth|bearer)[ _]token|credentials)/,
   /(?:api[ _-]?key|(?:access|auth|security|bearer) token|credentials).{0,30}(?:invalid|not valid|expired|revoked|missing|required|not set|not found)/,
-  /(?:token|jwt|session) (?:has |is )?(?:expired|been revoked)|authentication (?:failed|required)|unauthenticated|not authenticated/,
+  /invalid[ _]token\W?$|(?:token|jwt|session) (?:has |is )?(?:expired|been revoked)|authentication (?:failed|required)|unauthenticated|not authenticated/,
 );
 
 export const INTERRUPTED = anyOf(
   /timed[ -]?out|(?<![\w./-])time-?out(?:error)?\b(?! (?:must|should|is|cannot)\b)|deadline[ _]exceeded|超时/,
   /\bE(?:CONNRESET|CONNABORTED|PIPE|(?:SOCKET)?TIMEDOUT)\b|socket hang ?up|broken pipe|reset by peer|reset before|RST_STREAM/,
   /(?:connection|socket|stream|channel|side) (?:was |is |has been )?(?:reset|closed|lost|dropped|terminat|ended|aborted)/,
-  /lost connection|premature(?:ly)? close|unexpected eof|disconnected|^terminated$/,
+  /net::ERR_(?:CONNECTION_(?:RESET|CLOSED)|TIMED_OUT|EMPTY_RESPONSE)|lost connection|premature(?:ly)? close|unexpected eof|disconnected|^terminated$/,
 );
 
 export const SERVER_FAULT =
-  /internal (?:server )?error|bad gateway|server error|(?<![\w#$./-])50[024](?![\w./-])/i;
+  /internal (?:server )?error|bad gateway|server error|(?<![\w#$./-]|(?:most|least|than|[<>]=?) )50[024](?![\w./-])/i;
 
 export const NEVER_CONNECTED = anyOf(
   /\b(?:ECONNREFUSED|ENOTFOUND|EAI_AGAIN)\b|connection refused|connect E(?:TIMEDOUT|HOSTUNREACH|NETUNREACH)/,
+  /net::ERR_(?:CONNECTION_REFUSED|NAME_NOT_RESOLVED)|can(?:'|no)t reach database server/,
   /could not resolve host|name resolution failed|no connection established|before secure TLS connection/,
 );
 
-/** The work had begun, or the complaint is about what came back. */
-export const PAST_SENDING = anyOf(
-  /\b(?:but|after(?! \d)|partial(?:ly)?|succeeded|successfully|however|upstream|downstream|roll ?back)\b/,
-  /\b(?:was|were|been) (?:created|sent|charged|saved|written|applied|committed|placed|paid|submitted|processed|booked)\b/,
-  /\b(?:response|reply|result|output)s?\b(?! (?:code|status))|\b\d+ of \d+\b/,
+const DONE =
+  "created|sent|charged|saved|written|wrote|applied|committed|placed|paid|submitted|processed|booked|updated|deleted|inserted|uploaded|refunded|transferred|posted|published|issued|queued|reserved|recorded|completed|accepted|done";
+
+/** Some of the work was done, or the failure lies beyond the server that took the request. */
+export const UNDER_WAY = anyOf(
+  /\b(?:but|after(?! \d)|partial(?:ly)?|succeeded|successfully|however|upstream|downstream|roll ?back)\b|\b\d{1,9} of \d/,
+  new RegExp(`(?<!\\b(?:not|never|nothing|be|cannot|already) (?:been |was )?)\\b(?:${DONE})\\b`),
+  /(?:unexpected|bad|pars\w{1,3}|decod\w{1,3}|read\w{0,3}) (?:the )?(?:response|reply)/,
 );
+
+/** A complaint with these words may be about what came back, not about what was sent. */
+export const ABOUT_REPLY = /\b(?:response|reply|result|output)s?\b/i;
 
 export const BUG =
   /cannot (?:read|set|destructure) propert|is not (?:a function|a constructor|iterable)|\b(?:Type|Reference)Error: (?!fetch|failed to fetch)/i;

@@ -33,9 +33,9 @@ const GRPC: Record<string, Reading> = {
 };
 
 const JSON_RPC: Rules = [
+  [/^-32603$/, inDoubt("transient")],
   [/^-32(?:700|600|602)$/, turnedAway("invalidInput")],
   [/^-32(?:601|002)$/, turnedAway("notFound")],
-  [/^-32603$/, inDoubt("transient")],
 ];
 
 const SMTP: Rules = [
@@ -68,7 +68,7 @@ function readGrpc(link: Link): Reading | undefined {
 
 function readJsonRpc(link: Link): Reading | undefined {
   const code = /^MCP error (-\d+)/.exec(link.message)?.[1] ?? link.code;
-  const reading = firstMatch(JSON_RPC, code);
+  const reading = firstMatch(JSON_RPC, code, ...link.body.codes);
   // MCP reports a result that misses the tool's output schema under the codes for a bad request.
   return reading && /output (?:schema|validation)|structured content/i.test(link.message)
     ? inDoubt("unknown")
@@ -84,9 +84,12 @@ function readSmtp(link: Link): Reading | undefined {
 }
 
 function readGraphql(link: Link): Reading | undefined {
-  const response = get(link.value, "response");
-  const errors = get(response, "errors");
-  if (!Array.isArray(errors) || (link.status ?? 200) !== 200) return undefined;
+  const { value } = link;
+  const response = [get(value, "response", "data"), get(value, "response"), value].find(
+    (holder) => Array.isArray(get(holder, "errors")) && get(holder, "data") !== undefined,
+  );
+  if (response === undefined || (link.status ?? 200) !== 200) return undefined;
+  const errors = get(response, "errors") as unknown[];
   const reading = readIdentifiers(link) ?? inDoubt("unknown");
   const someRan = Object.values(get(response, "data") ?? {}).some((field) => field !== null);
   // An error below a top-level field arose after that field's mutation had run.

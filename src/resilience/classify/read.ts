@@ -4,12 +4,15 @@ import { readIdentifiers } from "./identifiers.js";
 import { isNamed, type Link } from "./link.js";
 import { has } from "./probe.js";
 import { readProtocol } from "./protocols.js";
-import { type Reading, turnedAway } from "./reading.js";
+import { inDoubt, type Reading, turnedAway } from "./reading.js";
 import { readBug, readProcess, readSystem } from "./system.js";
+import { readWording } from "./wording.js";
 
 /** Reads one error by its fields alone. Rules for a known shape come before the general ones. */
 export function readFields(link: Link): Reading | undefined {
   if (isNamed(link, /^ToolInputParsingException$/)) return turnedAway("invalidInput");
+  // p-retry wraps any error in an `AbortError` to stop retrying, and nothing was aborted.
+  if (isNamed(link, /^AbortError$/) && has(link.value, "originalError")) return undefined;
   return (
     readProcess(link) ??
     readDatabase(link) ??
@@ -30,7 +33,11 @@ function readTransport(link: Link): Reading | undefined {
 }
 
 function readNames(link: Link): Reading | undefined {
-  const reading = readIdentifiers(link);
-  if (reading?.kind !== "rateLimited" && reading?.kind !== "quota") return reading;
-  return readLimit(textOf(link)) ?? reading;
+  const named = readIdentifiers(link);
+  if (named?.outcome !== "turnedAway") return named;
+  const isLimit = named.kind === "rateLimited" || named.kind === "quota";
+  const reading = (isLimit ? readLimit(textOf(link)) : undefined) ?? named;
+  // A name is weaker than a status, so the words may overrule it. A schema's issues only quote field names.
+  const contradicted = !has(link.value, "issues") && readWording(link)?.outcome === "inDoubt";
+  return contradicted ? inDoubt(reading.kind) : reading;
 }

@@ -1,13 +1,15 @@
 import { readLimit, readStatus, textOf } from "./http.js";
 import type { Link } from "./link.js";
 import {
+  ABOUT_REPLY,
   BUG,
   INTERRUPTED,
   KEY_REJECTED,
   NEVER_CONNECTED,
-  PAST_SENDING,
+  OVERFLOW,
   REFUSAL,
   SERVER_FAULT,
+  UNDER_WAY,
 } from "./phrases.js";
 import { MAX_TEXT } from "./probe.js";
 import {
@@ -71,13 +73,18 @@ export function readWording(link: Link): Reading | undefined {
   if (soundsInterrupted(prose)) return inDoubt(spelled?.kind ?? "transient");
   const limit = readLimit(prose) && readLimit(textOf(link));
   const reading = spelled ?? limit ?? firstMatch(RULES, prose);
-  if (!spelled && !limit && SERVER_FAULT.test(prose)) return inDoubt(reading?.kind ?? "transient");
-  const isModelLimit = reading?.kind === "contextOverflow" || reading?.kind === "refusal";
-  if (!isModelLimit && PAST_SENDING.test(spelled ? prose.replace(/response/gi, "") : prose)) {
+  if (!spelled && !OVERFLOW.test(prose) && SERVER_FAULT.test(prose))
+    return inDoubt(reading?.kind ?? "transient");
+  // An overflow is told in words such as "but" and "however", and no work precedes it.
+  if (reading?.kind === "contextOverflow") return reading;
+  if (UNDER_WAY.test(spelled ? prose.replace(/response/gi, "") : prose))
     return inDoubt(reading?.kind ?? "unknown");
-  }
+  if (!reading) return undefined;
+  const isComplaint = reading.kind === "invalidInput" || reading.kind === "notFound";
   // What was cut from a long message could have spoken against it.
-  return reading && link.message.length >= MAX_TEXT - 1 ? inDoubt(reading.kind) : reading;
+  return link.clipped || (!spelled && isComplaint && ABOUT_REPLY.test(prose))
+    ? inDoubt(reading.kind)
+    : reading;
 }
 
 function soundsInterrupted(prose: string): boolean {
