@@ -121,14 +121,22 @@ export function* buildGraph(
 // Edges are linked one at a time, so a fact that an edge has named already has that edge last in its list.
 function addNeed(edge: Edge, fact: Fact): void {
   if (fact.consumers.at(-1) === edge) return;
-  fact.consumers.push(edge);
-  edge.needs.push(fact);
+  fact.consumers = appended(fact.consumers, edge);
+  edge.needs = appended(edge.needs, fact);
 }
 
 function addProvided(edge: Edge, fact: Fact): void {
   if (fact.providers.at(-1) === edge || fact.consumers.at(-1) === edge) return;
-  fact.providers.push(edge);
-  edge.provides.push(fact);
+  fact.providers = appended(fact.providers, edge);
+  edge.provides = appended(edge.provides, fact);
+}
+
+/** Most lists stay tiny, and a first `push` reserves room for 17, which would double the graph's memory. */
+export function appended<T>(list: T[], item: T): T[] {
+  if (list.length === 0) return [item];
+  if (list.length < 3) return list.toSpliced(list.length, 0, item);
+  list.push(item);
+  return list;
 }
 
 /** The operations that one visit to an edge takes. */

@@ -1,4 +1,4 @@
-import { type Edge, type Fact, type Graph, sizeOf } from "./graph.js";
+import { appended, type Edge, type Fact, type Graph, sizeOf } from "./graph.js";
 import type { Pausable, Work } from "./work.js";
 
 // Comparing every pair of edges in full would be quadratic, and one that is missed only costs time.
@@ -11,7 +11,7 @@ export function* narrow(graph: Graph, keep: (edge: Edge) => boolean, work: Work)
   const edges = new Set<Edge>();
   for (const fact of facts) {
     if (work.spend(1 + fact.providers.length + fact.consumers.length)) yield;
-    fact.providers = fact.providers.filter(keep);
+    fact.providers = only(fact.providers, keep);
     fact.consumers = [];
     for (const edge of fact.providers) {
       if (edges.has(edge)) continue;
@@ -22,8 +22,8 @@ export function* narrow(graph: Graph, keep: (edge: Edge) => boolean, work: Work)
   graph.facts = [...facts];
   graph.edges = graph.edges.filter((edge) => edges.has(edge));
   for (const edge of graph.edges) {
-    edge.provides = edge.provides.filter((fact) => facts.has(fact));
-    for (const need of edge.needs) need.consumers.push(edge);
+    edge.provides = only(edge.provides, (fact) => facts.has(fact));
+    for (const need of edge.needs) need.consumers = appended(need.consumers, edge);
     if (work.spend(2 * sizeOf(edge))) yield;
   }
 }
@@ -38,6 +38,11 @@ export function* dropOutclassed(graph: Graph, work: Work): Pausable<void> {
     if (work.spend(1 + rivals.length)) yield;
   }
   if (outclassed.size > 0) yield* narrow(graph, (edge) => !outclassed.has(edge), work);
+}
+
+/** A `filter` that spares the garbage collector a copy when nothing goes. */
+function only<T>(list: T[], keep: (item: T) => boolean): T[] {
+  return list.every(keep) ? list : list.filter(keep);
 }
 
 function outclasses(rival: Edge, edge: Edge, start: Fact): boolean {
