@@ -9,7 +9,7 @@ import { promptLength, send } from "./send.js";
 import { type Candidate, candidates, type Target } from "./target.js";
 import type { Mode, ModelHost, ModelOption, ModelReply, ModelRequest } from "./types.js";
 
-export type { ChatModel, ModelHost, ModelOption, ModelReply, ModelRequest } from "./types.js";
+export type { ChatModel, ModelHost, ModelOption, ModelReply, ModelRequest, ReplyShape } from "./types.js";
 
 const MAX_SHRINKS = 3;
 

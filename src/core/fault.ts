@@ -1,0 +1,10 @@
+import type { Classification } from "./shapes.js";
+
+/** What is kept of a failed attempt. `mayHaveApplied` already takes the step's effect into account. */
+export interface Fault extends Classification {
+  message: string;
+  /** The tool's key or quota failed, so no other call of it will work either. */
+  refutesTool?: boolean;
+  /** The tool said in so many words whether a repeat is safe. */
+  stated?: boolean;
+}

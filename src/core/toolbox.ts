@@ -1,0 +1,113 @@
+import { createHash } from "node:crypto";
+import type { StructuredToolInterface } from "@langchain/core/tools";
+import { isZodSchemaV4 } from "@langchain/core/utils/types";
+import { UserError } from "./errors.js";
+import { canonical, isRecord, type Json } from "./json.js";
+import type { Effect } from "./shapes.js";
+import { toJson } from "./to-json.js";
+import { definedOnly, isTool, type Traits, traitsOf } from "./traits.js";
+import { type JsonSchema, jsonSchemaOf, propertiesOf } from "./user-schema.js";
+import { suggest } from "./validate.js";
+
+/** A tool as planners see it. */
+export interface ToolInfo {
+  name: string;
+  description: string;
+  /** The JSON Schema of its arguments. */
+  schema: JsonSchema;
+  /** The JSON Schema of its result, if it has the `output` trait. */
+  output?: JsonSchema;
+  effect?: Effect;
+  cost: number;
+  /** The fact that fills each argument. */
+  needs: Record<string, string>;
+  /** Facts that must be known first, though no argument takes them. */
+  awaits: string[];
+  /** The path of each fact in the result; "" is the whole result. */
+  provides: Record<string, string>;
+  /** Why detours must leave this tool alone in this run. */
+  unavailable?: string;
+}
+
+export interface Tool {
+  info: ToolInfo;
+  traits: Traits;
+  runnable: StructuredToolInterface;
+  /** The `default` trait as JSON. */
+  fallback?: Json;
+  /** Whether an argument of this name reaches the tool. */
+  takes(argument: string): boolean;
+}
+
+export type Toolbox = ReadonlyMap<string, Tool>;
+
+function needsOf(
+  name: string,
+  schema: JsonSchema,
+  { needs = [] }: Traits,
+  takes: Tool["takes"],
+): Record<string, string> {
+  const required = Array.isArray(schema.required) ? (schema.required as string[]) : [];
+  const named = isRecord(needs) ? needs : Object.fromEntries(needs.filter(takes).map((fact) => [fact, fact]));
+  for (const argument of Object.keys(named).filter((key) => !takes(key))) {
+    const hint = suggest(argument, Object.keys(propertiesOf(schema)));
+    throw new UserError(
+      `Tool "${name}": needs names the argument "${argument}", which it does not take. ${hint}`,
+    );
+  }
+  return { ...Object.fromEntries(required.map((argument) => [argument, argument])), ...named };
+}
+
+export function describeTool(runnable: StructuredToolInterface, defaults: Traits = {}): Tool {
+  const traits = { ...definedOnly(defaults), ...traitsOf(runnable) };
+  const { name, description } = runnable;
+  const schema = jsonSchemaOf(runnable.schema);
+  const properties = propertiesOf(schema);
+  // Zod drops unknown keys of an object whose JSON Schema is silent about them.
+  const dropsOthers = isZodSchemaV4(runnable.schema) && "properties" in schema;
+  const open =
+    schema.additionalProperties === undefined ? !dropsOthers : schema.additionalProperties !== false;
+  const takes = (argument: string): boolean => open || Object.hasOwn(properties, argument);
+
+  const fallback = traits.default === undefined ? undefined : toJson(traits.default);
+  if (fallback && "problem" in fallback)
+    throw new UserError(`Tool "${name}": its default ${fallback.problem}.`);
+  const info: ToolInfo = {
+    name,
+    description: description ?? "",
+    schema,
+    output: traits.output && jsonSchemaOf(traits.output),
+    effect: traits.effect,
+    cost: traits.cost ?? 1,
+    needs: needsOf(name, schema, traits, takes),
+    awaits: Array.isArray(traits.needs) ? traits.needs.filter((fact) => !takes(fact)) : [],
+    provides: typeof traits.provides === "string" ? { [traits.provides]: "" } : (traits.provides ?? {}),
+  };
+  return { info, traits, runnable, fallback: fallback?.value, takes };
+}
+
+export function createToolbox(tools: readonly unknown[], defaults: Traits | undefined): Map<string, Tool> {
+  const toolbox = new Map<string, Tool>();
+  for (const [index, tool] of tools.entries()) {
+    if (!isTool(tool)) {
+      throw new UserError(
+        `tools[${index}] is not a LangChain tool. Make one with tool() from @langchain/core/tools.`,
+      );
+    }
+    if (toolbox.has(tool.name)) {
+      throw new UserError(`Two tools are named "${tool.name}". Rename one: plans call tools by name.`);
+    }
+    toolbox.set(tool.name, describeTool(tool, defaults));
+  }
+  return toolbox;
+}
+
+/** Equal for two calls that the tool cannot tell apart: key order, dropped keys and defaults do not count. */
+export function callKey(tool: Tool, args: Record<string, unknown>): string {
+  const defaults = Object.entries(propertiesOf(tool.info.schema)).flatMap(([name, schema]) =>
+    isRecord(schema) && schema.default !== undefined ? [[name, schema.default]] : [],
+  );
+  const received = Object.entries(args).filter(([name]) => tool.takes(name));
+  const text = canonical([tool.info.name, Object.fromEntries([...defaults, ...received])]);
+  return createHash("sha256").update(text).digest("base64url").slice(0, 22);
+}

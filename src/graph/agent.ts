@@ -1,0 +1,65 @@
+import type { BaseMessage, BaseMessageLike } from "@langchain/core/messages";
+import { type CompiledStateGraph, type LastValue, START, StateGraph } from "@langchain/langgraph";
+import type { z } from "zod";
+import { systemEnv } from "../core/env.js";
+import type { Report } from "../core/report.js";
+import type { Failure } from "../core/shapes.js";
+import { bestEffort } from "../nodes/best-effort.js";
+import { detourPlanner } from "../nodes/detour-planner.js";
+import { executor } from "../nodes/executor.js";
+import { guard } from "../nodes/guard.js";
+import type { Node, RunState, State } from "../nodes/node.js";
+import { planner } from "../nodes/planner.js";
+import { reporter } from "../nodes/reporter.js";
+import type { InputFields } from "../run/input.js";
+import type { Setup } from "../run/setup.js";
+import { asDetourGraph } from "./compiled.js";
+import { type DetourAgentOptions, parseOptions, setupOf } from "./options.js";
+import { EDGES, type NodeName, route } from "./routing.js";
+import { GraphState, InputState, OutputState } from "./state.js";
+
+/** What `invoke` takes. */
+export type DetourInput = z.input<typeof InputFields> & { messages?: BaseMessageLike[] | BaseMessageLike };
+
+/** What `invoke` returns. */
+export type DetourOutput = { report: Report; messages: BaseMessage[] };
+
+type AgentState = DetourOutput & { run?: RunState; failures: Failure[]; activity?: string[] };
+type Channels<T> = { [K in keyof T]-?: LastValue<T[K]> };
+
+/** A compiled LangGraph graph. */
+export type DetourAgent = CompiledStateGraph<
+  AgentState,
+  Partial<AgentState>,
+  NodeName | typeof START,
+  Channels<DetourInput>,
+  Channels<DetourOutput>
+>;
+
+const NODES: Record<NodeName, (setup: Setup) => Node> = {
+  guard,
+  planner,
+  executor,
+  detourPlanner,
+  bestEffort,
+  reporter,
+};
+
+/** Builds an agent that plans a task as a graph of tool calls, runs it, and finds another way when a tool fails. */
+export function createDetourAgent(options: DetourAgentOptions): DetourAgent {
+  const parsed = parseOptions(options);
+  const setup = setupOf(parsed, systemEnv);
+  const context = parsed.contextSchema as z.ZodObject | undefined;
+  const builder = new StateGraph({ state: GraphState, input: InputState, output: OutputState, context });
+  const graph = builder as unknown as StateGraph<unknown, State, Partial<State>, NodeName | typeof START>;
+  const names = Object.keys(NODES) as NodeName[];
+  for (const name of names) graph.addNode(name, NODES[name](setup) as never);
+  graph.addEdge(START, "guard");
+  for (const name of names)
+    graph.addConditionalEdges(name, (state) => route(name, state), [...new Set(Object.values(EDGES[name]))]);
+  const { checkpointer, store } = parsed;
+  return asDetourGraph(
+    graph.compile({ checkpointer, store, name: "detour-planner" }),
+    setup,
+  ) as unknown as DetourAgent;
+}

@@ -1,0 +1,13 @@
+export { ToolFailure, UserError } from "./core/errors.js";
+export type { DetourEvent } from "./core/events.js";
+export type { Anomaly, Report, StopReason } from "./core/report.js";
+export type { Classification, Detour, Effect, Failure, Goal, Plan, Step } from "./core/shapes.js";
+export type { ToolInfo } from "./core/toolbox.js";
+export { type Traits, withTraits } from "./core/traits.js";
+export { createDetourAgent, type DetourAgent, type DetourInput, type DetourOutput } from "./graph/agent.js";
+export type { DetourAgentOptions } from "./graph/options.js";
+export { modelPlanner } from "./planner/model/planner.js";
+export { routePlanner } from "./planner/route/planner.js";
+export type { DetourRequest, Planner, PlanRequest } from "./planner/seam.js";
+export { classifyError } from "./resilience/classify.js";
+export { type StepInfo, stepInfo } from "./run/step-info.js";

@@ -1,0 +1,129 @@
+import { applyOpen, applyToCall, publish } from "./apply-call.js";
+import { applyResults, applyRevision, closeFailure, mergeGoal } from "./apply-revision.js";
+import type { Entry, EntryOf } from "./entries.js";
+import { Ledger } from "./ledger.js";
+import { failedCalls } from "./task.js";
+
+function applyDetour(ledger: Ledger, { detour, revision, cost, partial }: EntryOf<"detour">): void {
+  const goal = ledger.goal(detour.goal);
+  const firstNew = ledger.tasks.length;
+  applyRevision(ledger, revision, ledger.failures.get(detour.failure));
+  // Other goals that read these steps get less than they planned on, too.
+  for (const task of ledger.tasks.slice(firstNew)) task.partial ||= partial && task.step.goal === detour.goal;
+  goal.detours += 1;
+  goal.detourCost += cost;
+  goal.partial ||= partial;
+  ledger.detours.push(detour);
+  if (revision.more) ledger.planning = "open";
+}
+
+function applyDefault(ledger: Ledger, entry: EntryOf<"default">): void {
+  const task = ledger.task(entry.task);
+  for (const call of failedCalls(task)) call.value = entry.value;
+  task.status = "defaulted";
+  task.onDefault = true;
+  publish(ledger, task);
+}
+
+function applySettle(ledger: Ledger, entry: EntryOf<"settle">): void {
+  const goal = ledger.goal(entry.goal);
+  for (const task of [...goal.holds]) closeFailure(ledger, task);
+  if (entry.resultLost) goal.resultStep = undefined;
+  goal.gaveUpBecause = goal.verdict;
+  goal.verdict = undefined;
+}
+
+/** Brings the ledger up to date with one entry of the journal. */
+export function apply(ledger: Ledger, entry: Entry): void {
+  switch (entry.type) {
+    case "begin":
+      ledger.input = entry.input;
+      ledger.begun = true;
+      for (const goal of entry.input.goals) mergeGoal(ledger, goal);
+      break;
+    case "turn":
+      ledger.turns += 1;
+      break;
+    case "plan":
+      applyRevision(ledger, entry.revision);
+      ledger.planning = entry.revision.more ? "open" : "closed";
+      ledger.planned = true;
+      ledger.answer = entry.answer;
+      break;
+    case "results":
+      applyResults(ledger, entry);
+      break;
+    case "noPlan":
+      if (ledger.planning === "open") ledger.planning = "unanswered";
+      break;
+    case "open":
+      applyOpen(ledger, entry);
+      break;
+    case "slip": {
+      const task = Object.assign(ledger.task(entry.task), { status: "slipped", note: entry.reference });
+      ledger.goal(task.step.goal).holds.add(task);
+      break;
+    }
+    case "start":
+    case "withdraw":
+    case "result":
+    case "fault":
+    case "question":
+    case "answer":
+      applyToCall(ledger, entry);
+      break;
+    case "proposal":
+      ledger.detours.push(entry.detour);
+      break;
+    case "detour":
+      applyDetour(ledger, entry);
+      break;
+    case "verdict": {
+      const goal = ledger.goal(entry.goal);
+      goal.verdict = entry.why;
+      goal.abandoned ||= entry.abandoned === true;
+      goal.inDoubt ||= entry.inDoubt === true;
+      break;
+    }
+    case "reorder":
+      for (const [rank, id] of entry.goals.entries()) ledger.goal(id).rank = rank;
+      break;
+    case "default":
+      applyDefault(ledger, entry);
+      break;
+    case "skip": {
+      const cause = entry.cause === undefined ? undefined : ledger.failures.get(entry.cause);
+      const task = Object.assign(ledger.task(entry.task), { status: "skipped", note: entry.why, cause });
+      ledger.goal(task.step.goal).holds.delete(task);
+      break;
+    }
+    case "settle":
+      applySettle(ledger, entry);
+      break;
+    case "modelCall":
+      ledger.usage.modelCalls += 1;
+      ledger.usage.inputTokens += entry.inputTokens;
+      ledger.usage.outputTokens += entry.outputTokens;
+      break;
+    case "dropModel":
+      ledger.droppedModels.add(entry.label);
+      break;
+    case "anomaly":
+      ledger.anomalies.push(entry.anomaly);
+      break;
+    case "stop":
+      if (!ledger.halted) ledger.stop = entry;
+      break;
+    case "elapsed":
+      ledger.usage.ms += entry.ms;
+      break;
+    default:
+      entry satisfies never;
+  }
+}
+
+export function replay(entries: readonly Entry[]): Ledger {
+  const ledger = new Ledger();
+  for (const entry of entries) apply(ledger, entry);
+  return ledger;
+}

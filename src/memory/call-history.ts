@@ -1,0 +1,52 @@
+import type { Fault } from "../core/fault.js";
+import type { Call, Task } from "./task.js";
+
+export interface PastCall {
+  task: Task;
+  call: Call;
+}
+
+/** Which calls a run has made, by call key. The repeat check reads it. */
+export class CallHistory {
+  private readonly calls = new Map<string, PastCall[]>();
+  /** Reads since which nothing can have changed the world. */
+  private readonly fresh = new Set<Call>();
+  /** Tools whose key or quota failed. `again` says that it failed after a write meant to mend it, too. */
+  readonly refuted = new Map<string, { task: Task; fault: Fault; again: boolean }>();
+  /** For each goal, the tools of unknown effect that left one of its calls in doubt. */
+  readonly doubted = new Map<string, Set<string>>();
+
+  of(key: string): readonly PastCall[] {
+    return this.calls.get(key) ?? [];
+  }
+
+  isFresh(call: Call): boolean {
+    return this.fresh.has(call);
+  }
+
+  started(task: Task, call: Call, key: string): void {
+    if (task.effect === "read") this.fresh.add(call);
+    else this.fresh.clear();
+    if (call.key === key) return;
+    const past = this.calls.get(key);
+    if (past) past.push({ task, call });
+    else this.calls.set(key, [{ task, call }]);
+  }
+
+  finished(task: Task): void {
+    if (task.effect !== "read") this.fresh.clear();
+    if (task.afterWrite !== undefined) this.refuted.delete(task.step.tool);
+  }
+
+  failed(task: Task, fault: Fault): void {
+    const { tool, goal } = task.step;
+    const before = this.refuted.get(tool);
+    if (fault.refutesTool && !before?.again) {
+      const again = before !== undefined && (task.afterWrite ?? -1) > before.task.number;
+      if (!before || again) this.refuted.set(tool, { task, fault, again });
+    }
+    if (task.effect === undefined && fault.mayHaveApplied) {
+      this.doubted.set(goal, (this.doubted.get(goal) ?? new Set<string>()).add(tool));
+    }
+  }
+}

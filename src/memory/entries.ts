@@ -1,0 +1,83 @@
+import type { Fault } from "../core/fault.js";
+import type { Json, JsonObject } from "../core/json.js";
+import type { Anomaly, DetourReport, StopReason } from "../core/report.js";
+import type { Effect, Goal, Plan, Step } from "../core/shapes.js";
+
+/** What a run was asked to do. */
+export interface RunInput {
+  objective: string;
+  goals: Goal[];
+  facts: JsonObject;
+  benefit?: number;
+  plan?: Plan;
+}
+
+/** A step as it was accepted into the run. */
+export interface TaskSpec {
+  step: Step;
+  effect?: Effect;
+  /** The effect is the plan's mark, not the tool's trait. */
+  marked?: boolean;
+  /** Absent for steps of the first plan, which the repeat check leaves alone. */
+  origin?: "plan" | "detour";
+  /** A detour added it; it does not merely restate a planned step. */
+  added?: boolean;
+  /** It waits for a write newer than the tasks below this number, so it may repeat their failed calls. */
+  afterWrite?: number;
+  /** The failed `forEach` task whose finished elements this one leaves out. */
+  covers?: number;
+  /** Its result includes the finished elements of the task that it covers. */
+  heir?: boolean;
+}
+
+/** A change to the plan, made by a planning turn or a detour. */
+export interface Revision {
+  goals: Goal[];
+  /** For each goal that changes, all its unfinished steps in order. A number keeps an existing task. */
+  agendas: [goal: string, steps: (TaskSpec | number)[]][];
+  more?: boolean;
+}
+
+/** Names one call: a task, and the element if the step has `forEach`. */
+export interface CallId {
+  task: number;
+  element: number;
+}
+
+/**
+ * One line of the journal. A run's whole state is these entries, replayed in order.
+ * They are stored, so a change of shape or meaning needs a new format version and a migration.
+ */
+export type Entry =
+  | { type: "begin"; input: RunInput }
+  | { type: "turn" }
+  | { type: "plan"; revision: Revision; answer?: string }
+  /** For each goal whose result has moved, the step that now yields it. */
+  | { type: "results"; results: [goal: string, step: string][] }
+  /** No planner could go on, so `more` stays unanswered. */
+  | { type: "noPlan" }
+  | { type: "open"; task: number }
+  | { type: "slip"; task: number; reference: string }
+  | ({ type: "start"; key: string; cost: number } & CallId)
+  /** The last start was journalled, but the call was never sent. */
+  | ({ type: "withdraw" } & CallId)
+  | ({ type: "result"; value: Json; artifact?: Json; ms: number } & CallId)
+  | ({ type: "fault"; fault: Fault; ms: number; at: number; retryAt?: number } & CallId)
+  | ({ type: "question"; value: Json; id?: string } & CallId)
+  | ({ type: "answer"; value: Json; visit: string } & CallId)
+  | { type: "proposal"; detour: DetourReport }
+  | { type: "detour"; detour: DetourReport; revision: Revision; cost: number; partial: boolean }
+  /** No detour: the goal goes to best effort. */
+  | { type: "verdict"; goal: string; why: string; abandoned?: boolean; inDoubt?: boolean }
+  | { type: "reorder"; goals: string[] }
+  | { type: "default"; task: number; value: Json }
+  | { type: "skip"; task: number; why: string; cause?: string }
+  /** Best effort is through with the goal. */
+  | { type: "settle"; goal: string; resultLost?: boolean }
+  | { type: "modelCall"; inputTokens: number; outputTokens: number }
+  | { type: "dropModel"; label: string }
+  | { type: "anomaly"; anomaly: Anomaly }
+  | { type: "stop"; reason: Exclude<StopReason, "done">; message: string }
+  | { type: "elapsed"; ms: number };
+
+export type EntryOf<T extends Entry["type"]> = Extract<Entry, { type: T }>;

@@ -1,0 +1,48 @@
+import { clip, type Json, type JsonObject } from "../core/json.js";
+import type { Redactor } from "../core/redact.js";
+import { type Failure, FORMAT_VERSION } from "../core/shapes.js";
+import type { FailureRecord } from "./task.js";
+
+// Some checkpointers store the whole log again at every superstep.
+const LONGEST_ARGUMENT = 2000;
+
+/** A failure with its real arguments, for code only. */
+export function failureOf({ id, task, call, fault, completed, at }: FailureRecord): Failure {
+  const { step, position } = task;
+  const { kind, message, retryable, mayHaveApplied } = fault;
+  return {
+    version: FORMAT_VERSION,
+    id,
+    goal: step.goal,
+    step: step.id,
+    position,
+    tool: step.tool,
+    args: call.args,
+    kind,
+    message,
+    retryable,
+    mayHaveApplied,
+    attempts: call.attempts,
+    ...(step.assumes === undefined ? {} : { assumption: step.assumes }),
+    completed,
+    at: new Date(at).toISOString(),
+  };
+}
+
+function shortened(value: Json): Json {
+  if (typeof value === "string") return clip(value, LONGEST_ARGUMENT);
+  const text = JSON.stringify(value);
+  return text.length > LONGEST_ARGUMENT ? clip(text, LONGEST_ARGUMENT) : value;
+}
+
+/** A failure as it may be logged, shown and sent to a model. */
+export function redactFailure(failure: Failure, redactor: Redactor): Failure {
+  redactor.learn(failure.args);
+  const args = Object.entries(redactor.value(failure.args as JsonObject));
+  return {
+    ...failure,
+    args: Object.fromEntries(args.map(([name, value]) => [name, shortened(value)])),
+    message: redactor.text(failure.message),
+    ...(failure.assumption === undefined ? {} : { assumption: redactor.text(failure.assumption) }),
+  };
+}

@@ -1,0 +1,51 @@
+import { createHash } from "node:crypto";
+import { type BaseCheckpointSaver, emptyCheckpoint } from "@langchain/langgraph";
+
+/** Savers expect UUIDs as checkpoint and task ids. */
+export function uuidOf(name: string): string {
+  const hex = createHash("sha256").update(name).digest("hex");
+  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
+}
+
+/**
+ * Write-once texts in a checkpointer, kept as the pending writes of one empty checkpoint in a private
+ * namespace. There they stay out of the thread's history, survive `updateState`, and go with `deleteThread`.
+ * They are texts because savers revive any object that looks like a serialised LangChain class.
+ */
+export class Shelf {
+  private readonly base: { thread_id: string; checkpoint_ns: string };
+  private readonly at: { configurable: Record<string, string> };
+  private anchored = false;
+
+  constructor(
+    private readonly saver: BaseCheckpointSaver,
+    threadId: string,
+    runId: string,
+    private readonly name: string,
+  ) {
+    this.base = { thread_id: threadId, checkpoint_ns: `detour-journal:${runId}` };
+    this.at = { configurable: { ...this.base, checkpoint_id: uuidOf(name) } };
+  }
+
+  /** Everything on the shelf, in no particular order. */
+  async read(): Promise<string[]> {
+    const saved = await this.saver.getTuple(this.at);
+    this.anchored ||= saved !== undefined;
+    return (saved?.pendingWrites ?? []).map(([, , text]) => String(text));
+  }
+
+  /** The first text written under a key stays; later ones are ignored. */
+  async write(key: string, text: string): Promise<void> {
+    if (!this.anchored) {
+      const checkpoint = { ...emptyCheckpoint(), id: uuidOf(this.name) };
+      await this.saver.put(
+        { configurable: this.base },
+        checkpoint,
+        { source: "update", step: -1, parents: {} },
+        {},
+      );
+      this.anchored = true;
+    }
+    await this.saver.putWrites(this.at, [[this.name, text]], uuidOf(key));
+  }
+}

@@ -1,0 +1,132 @@
+import type { Fault } from "../core/fault.js";
+import type { Json, JsonObject } from "../core/json.js";
+import type { Goal } from "../core/shapes.js";
+import type { TaskSpec } from "./entries.js";
+
+/** One call of a tool, through all its attempts. */
+export interface Call {
+  element: number;
+  args: JsonObject;
+  state: "ready" | "started" | "asking" | "done" | "failed";
+  /** A reference that does not resolve for this element, though it does for others. */
+  unresolved?: string;
+  key?: string;
+  attempts: number;
+  /** Attempts that ended in a fault; only these use up retries. */
+  faults: number;
+  cost: number;
+  lastCost: number;
+  ms: number;
+  /** The latest fault. Doubt from an earlier attempt stays in it. */
+  fault?: Fault;
+  retryAt?: number;
+  value?: Json;
+  artifact?: Json;
+  /** What the tool asked through `interrupt`, and the answers so far. */
+  question?: { value: Json; id?: string };
+  answers: Json[];
+}
+
+export type TaskStatus =
+  | "pending"
+  /** A reference did not resolve, and the planner is to be asked. */
+  | "slipped"
+  | "running"
+  | "done"
+  | "failed"
+  | "defaulted"
+  | "skipped"
+  /** A revision left it out before it started. */
+  | "dropped"
+  /** A revision gave its id to a new task before it started. */
+  | "restated";
+
+/** One instance of a step. A detour that reuses a step's id makes a new task. */
+export interface Task extends TaskSpec {
+  number: number;
+  /** Its place among its goal's steps. */
+  position: number;
+  dependencies: string[];
+  /** The write that its goal lists before this write. */
+  previousWrite?: Task;
+  nextWrite?: Task;
+  status: TaskStatus;
+  calls: Map<number, Call>;
+  unsettledCalls: number;
+  lastFaultAt?: number;
+  /** Set once dependants can run. */
+  result?: { value: Json; artifact?: Json };
+  /** It is a default, or was built on one. */
+  onDefault: boolean;
+  /** It lacks some elements or comes from a detour that gave something up, or was built on such a result. */
+  partial: boolean;
+  failure?: FailureRecord;
+  /** For a task that will never run: the failure behind that, if there is one. */
+  cause?: FailureRecord;
+  /** Why it was skipped, or the reference that slipped. */
+  note?: string;
+}
+
+export interface FailureRecord {
+  id: string;
+  task: Task;
+  /** The failed call that speaks for the step. */
+  call: Call;
+  fault: Fault;
+  completed: string[];
+  at: number;
+  /** Neither a detour nor best effort has dealt with it yet. */
+  open: boolean;
+  /** A detour took the step's place. */
+  mended: boolean;
+}
+
+export interface GoalState {
+  goal: Goal;
+  /** Goals of lower rank get free slots first. */
+  rank: number;
+  tasks: Task[];
+  /** The tasks that were unfinished at the last revision, in listed order. */
+  agenda: Task[];
+  finished: Task[];
+  /** Open failures and slips. While there are any, none of the goal's writes starts. */
+  holds: Set<Task>;
+  /** The id of the step that yields the goal's result. It may belong to another goal. */
+  resultStep?: string;
+  detours: number;
+  detourCost: number;
+  /** A detour gave something up. */
+  partial: boolean;
+  /** A write of this goal, or one that it depends on, may have happened. */
+  inDoubt: boolean;
+  abandoned: boolean;
+  /** Why there is no detour; set while the goal waits for best effort. */
+  verdict?: string;
+  /** Why it last went to best effort. */
+  gaveUpBecause?: string;
+}
+
+export function isUnstarted(task: Task): boolean {
+  return task.status === "pending" || task.status === "slipped";
+}
+
+export function isUnfinished(task: Task): boolean {
+  return isUnstarted(task) || task.status === "running" || task.failure?.open === true;
+}
+
+/** It has no result and never will. */
+export function isDead(task: Task): boolean {
+  return !task.result && !isUnfinished(task);
+}
+
+export function failedCalls(task: Task): Call[] {
+  return [...task.calls.values()].filter((call) => call.state === "failed");
+}
+
+/** Some call of it may have had an effect that nobody has seen. */
+export function isInDoubt(task: Task): boolean {
+  if (task.effect === "read") return false;
+  return [...task.calls.values()].some(
+    (call) => call.state === "started" || (call.state !== "done" && call.fault?.mayHaveApplied === true),
+  );
+}

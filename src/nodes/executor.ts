@@ -1,0 +1,10 @@
+import { execute } from "../run/execute.js";
+import type { Setup } from "../run/setup.js";
+import { type Node, nodeOf } from "./node.js";
+
+/** Runs steps until nothing more can start. */
+export function executor(setup: Setup): Node {
+  return nodeOf(setup, async (visit) => {
+    await execute(visit);
+  });
+}

@@ -1,0 +1,80 @@
+import type { BaseMessage } from "@langchain/core/messages";
+import type { LangGraphRunnableConfig } from "@langchain/langgraph";
+import { z } from "zod";
+import { UserError } from "../core/errors.js";
+import type { Report } from "../core/report.js";
+import { type Failure, FORMAT_VERSION } from "../core/shapes.js";
+import { failureOf, redactFailure } from "../memory/failure-log.js";
+import { checkVersion } from "../memory/journal.js";
+import { hasTrouble } from "../memory/trouble.js";
+import { Invocation, type Run } from "../run/run.js";
+import type { Setup } from "../run/setup.js";
+import { Visit } from "../run/visit.js";
+
+export const RunStateSchema = z.object({
+  version: z.number(),
+  id: z.string().describe("Names the run's journal, which holds the plan and the results."),
+  needs: z
+    .enum(["plan", "work", "detour", "bestEffort", "report", "nothing"])
+    .describe("What the run needs next."),
+});
+/** All that routing needs to know of a run. */
+export type RunState = z.infer<typeof RunStateSchema>;
+
+export interface State extends Record<string, unknown> {
+  messages: BaseMessage[];
+  run?: RunState;
+  failures: Failure[];
+  activity?: string[];
+  report?: Report;
+}
+
+export type Update = Partial<Omit<State, "failures">> & { failures?: Failure[] | null };
+export type Node = (state: State, config: LangGraphRunnableConfig) => Promise<Update>;
+
+function needsOf({ ledger }: Run): RunState["needs"] {
+  if (ledger.halted) return "report";
+  if ([...ledger.goals.values()].some(({ verdict }) => verdict !== undefined)) return "bestEffort";
+  if (hasTrouble(ledger)) return "detour";
+  const unplanned = ledger.planning === "open" || ledger.slips.length > 0;
+  if (unplanned) return "plan";
+  return ledger.tasks.some(({ status }) => status === "pending" || status === "running") ? "work" : "report";
+}
+
+/** Lets `work` have the run, makes what it did durable, and returns the state's view of that. */
+export async function visiting(
+  run: Run,
+  setup: Setup,
+  state: State,
+  config: LangGraphRunnableConfig,
+  work: (visit: Visit) => Promise<Update | undefined>,
+): Promise<Update> {
+  const visit = new Visit(run, setup, config, state.messages);
+  try {
+    const update = await work(visit);
+    await visit.commit();
+    const unlogged = [...run.ledger.failures.values()].slice(state.failures.length);
+    const failures = unlogged.map((record) => redactFailure(failureOf(record), run.redactor));
+    return {
+      activity: visit.activity.lines,
+      ...(failures.length > 0 && { failures }),
+      run: { version: FORMAT_VERSION, id: run.id, needs: update?.report ? "nothing" : needsOf(run) },
+      ...update,
+    };
+  } finally {
+    visit.release();
+  }
+}
+
+/** A node that works on the run that the state names. */
+export function nodeOf(
+  setup: Setup,
+  work: (visit: Visit, state: State) => Promise<Update | undefined>,
+): Node {
+  return async (state, config) => {
+    if (!state.run) throw new UserError("This thread has no run to go on with. Give it an input.");
+    checkVersion(state.run.version, "This thread's run");
+    const run = await Invocation.of(config).resume(state.run.id, config, setup);
+    return visiting(run, setup, state, config, (visit) => work(visit, state));
+  };
+}

@@ -1,0 +1,131 @@
+import { type Goal, type Plan, PlanSchema, type Step } from "../../core/shapes.js";
+import { suggest } from "../../core/validate.js";
+import type { Revision, TaskSpec } from "../../memory/entries.js";
+import type { Ledger } from "../../memory/ledger.js";
+import { isDead, isUnstarted, type Task } from "../../memory/task.js";
+import type { Knowledge } from "../seam.js";
+import { type Agendas, graphProblems } from "./graph.js";
+import {
+  duplicates,
+  mergeInto,
+  newStepProblems,
+  type Problems,
+  parseProposal,
+  repeatProblems,
+  sameCall,
+  specFor,
+  toRevision,
+  unfinishedOf,
+} from "./specs.js";
+
+export interface AcceptedPlan {
+  revision: Revision;
+  answer?: string;
+}
+
+const ONLY_GOAL = "main";
+
+/** The goals that the plan adds or changes. What a goal already says stands. */
+function goalsOf(ledger: Ledger, plan: Plan): Map<string, Goal> {
+  const named = plan.steps.flatMap(({ goal }) => (goal === undefined ? [] : [{ id: goal }]));
+  const implied =
+    named.length > 0 || plan.steps.length === 0 || ledger.goals.size > 0 ? named : [{ id: ONLY_GOAL }];
+  const mayImply = !plan.goals?.length && ledger.input.goals.length === 0;
+  const goals: Goal[] = mayImply ? implied : (plan.goals ?? []);
+  return new Map(goals.map((goal) => [goal.id, { ...goal, ...ledger.goals.get(goal.id)?.goal }]));
+}
+
+function withGoals(ledger: Ledger, plan: Plan, goals: Map<string, Goal>): { steps: Step[] } & Problems {
+  const ids = new Set([...ledger.goals.keys(), ...goals.keys()]);
+  const [only] = goals.size === 1 ? goals.keys() : ids.size === 1 ? ids : [];
+  const problems: string[] = [];
+  const steps = plan.steps.map((draft) => {
+    const goal = draft.goal ?? ledger.current.get(draft.id)?.step.goal ?? only;
+    if (goal === undefined) problems.push(`Step "${draft.id}" names no goal. ${suggest("", ids)}`);
+    else if (!ids.has(goal))
+      problems.push(`Step "${draft.id}": there is no goal "${goal}". ${suggest(goal, ids)}`);
+    return { ...draft, goal: goal ?? "", args: draft.args ?? {} };
+  });
+  return { steps, problems };
+}
+
+function idProblems(ledger: Ledger, { id, goal }: Step): string[] {
+  const task = ledger.current.get(id);
+  if (!task || isDead(task) || (isUnstarted(task) && task.step.goal === goal)) return [];
+  return [`Duplicate step id "${id}": an earlier step of the run has it. Give the new step a new id.`];
+}
+
+/** A new goal could stand in for the one in doubt, so only goals that were there before may go on writing. */
+function doubtProblems(ledger: Ledger, agendas: Agendas): string[] {
+  const doubtful = [...ledger.goals.values()].find((goal) => goal.inDoubt);
+  if (!doubtful) return [];
+  return [...agendas]
+    .filter(([goal]) => ledger.goals.get(goal)?.inDoubt ?? true)
+    .flatMap(([, agenda]) => agenda.filter(({ effect }) => effect !== "read"))
+    .map(
+      ({ step }) =>
+        `Step "${step.id}" may write, but a write of goal "${doubtful.goal.id}" is in doubt. Only read.`,
+    );
+}
+
+/** Where a plan has steps for a goal, the slipped steps that it does not restate go, with what waits for them. */
+function withoutSlips(ledger: Ledger, agenda: (TaskSpec | Task)[]): (TaskSpec | Task)[] {
+  const staying = new Set(agenda);
+  const going = new Set(agenda.filter((spec): spec is Task => "status" in spec && spec.status === "slipped"));
+  for (const task of going)
+    for (const waiter of ledger.waitersOf(task)) if (staying.has(waiter)) going.add(waiter);
+  return agenda.filter((spec) => !going.has(spec as Task));
+}
+
+/** Checks a first or later plan against the run so far. `proposed` says that a planner wrote it. */
+export async function vetPlan(
+  known: Knowledge,
+  raw: unknown,
+  proposed: boolean,
+): Promise<AcceptedPlan | Problems> {
+  const { ledger } = known;
+  const parsed = parseProposal(PlanSchema, raw, "plan");
+  if ("problems" in parsed) return parsed;
+  const plan = parsed.value;
+  const goals = goalsOf(ledger, plan);
+  const named = withGoals(ledger, plan, goals);
+  const steps = named.steps.filter((step) => {
+    const task = ledger.current.get(step.id);
+    return !(task?.result && sameCall(task.step, step));
+  });
+  const problems = [
+    ...duplicates(
+      (plan.goals ?? []).map(({ id }) => id),
+      "goal",
+    ),
+    ...duplicates(
+      plan.steps.map(({ id }) => id),
+      "step",
+    ),
+    ...named.problems,
+    ...steps.flatMap((step) => idProblems(ledger, step)),
+  ];
+  if (!ledger.planned && steps.length === 0 && !plan.answer && goals.size + ledger.goals.size === 0) {
+    problems.push("The plan has neither steps nor an answer. Give one of them.");
+  }
+  if (problems.length > 0) return { problems };
+
+  const listed = new Map<string, (TaskSpec | Task)[]>(steps.map(({ goal }) => [goal, []]));
+  for (const step of steps)
+    listed.get(step.goal)?.push(specFor(known, step, ledger.planned ? "plan" : undefined));
+  const agendas: Agendas = new Map(
+    [...listed].map(([goal, specs]) => [
+      goal,
+      withoutSlips(ledger, mergeInto(unfinishedOf(known, goal), specs)),
+    ]),
+  );
+  const faults = [
+    await newStepProblems(known, agendas, (id) => goals.get(id) ?? ledger.goals.get(id)?.goal, proposed),
+    ledger.planned ? [...agendas.values()].flatMap((agenda) => repeatProblems(known, agenda)) : [],
+    graphProblems(ledger, agendas),
+    doubtProblems(ledger, agendas),
+  ].flat();
+  if (faults.length > 0) return { problems: faults };
+  const revision = toRevision(agendas, [...goals.values()], plan.more && steps.length > 0);
+  return { revision, answer: steps.length === 0 ? plan.answer : undefined };
+}

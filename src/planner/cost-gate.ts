@@ -1,0 +1,47 @@
+import type { Limits } from "../core/settings.js";
+import type { TaskSpec } from "../memory/entries.js";
+import { expand } from "../memory/expand.js";
+import type { Ledger } from "../memory/ledger.js";
+import { failedCalls, type GoalState, isUnstarted } from "../memory/task.js";
+import type { Knowledge } from "./seam.js";
+
+/** Whether `cost` passes `limit` by more than sums of fractions can err. */
+export function exceeds(cost: number, limit: number): boolean {
+  return cost > limit + Math.abs(limit) * 1e-9;
+}
+
+export type BenefitOf = (goal: GoalState) => number | undefined;
+
+/** A goal's own benefit, or else its even share of the input's. */
+export function benefits(ledger: Ledger): BenefitOf {
+  const sharing = [...ledger.goals.values()].filter(({ goal }) => goal.benefit === undefined).length;
+  const { benefit } = ledger.input;
+  return ({ goal }) => goal.benefit ?? (benefit === undefined ? undefined : benefit / sharing);
+}
+
+/** What the goal's next detour may add; undefined if no gate applies. */
+export function detourBudget(goal: GoalState, benefitOf: BenefitOf, limits: Limits): number | undefined {
+  const benefit = benefitOf(goal);
+  if (benefit === undefined || goal.goal.required || limits.detourCostRatio === Infinity) return undefined;
+  return benefit * limits.detourCostRatio - goal.detourCost;
+}
+
+/** The cost of running the steps once. A `forEach` over an array that is not yet known counts as one call. */
+export function costOf({ ledger, toolbox }: Knowledge, specs: readonly TaskSpec[]): number {
+  const callsOf = (spec: TaskSpec): number => {
+    const calls = spec.step.forEach ? expand(ledger, spec) : undefined;
+    if (Array.isArray(calls)) return calls.length;
+    return spec.covers === undefined ? 1 : failedCalls(ledger.task(spec.covers)).length;
+  };
+  return specs.reduce((sum, spec) => sum + (toolbox.get(spec.step.tool)?.info.cost ?? 0) * callsOf(spec), 0);
+}
+
+/** The goals' ids, best benefit per remaining cost first. */
+export function byBenefitPerCost(known: Knowledge, benefitOf: BenefitOf): string[] {
+  const scored = [...known.ledger.goals.values()].map((goal) => {
+    const benefit = benefitOf(goal) ?? 0;
+    return { goal, score: benefit === 0 ? 0 : benefit / costOf(known, goal.agenda.filter(isUnstarted)) };
+  });
+  scored.sort((a, b) => (a.score === b.score ? a.goal.rank - b.goal.rank : b.score - a.score));
+  return scored.map(({ goal }) => goal.goal.id);
+}

@@ -1,0 +1,86 @@
+import { HumanMessage, SystemMessage } from "@langchain/core/messages";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { tool } from "@langchain/core/tools";
+import { z } from "zod";
+import { ToolFailure } from "../../core/errors.js";
+import { asText, type Json, type JsonObject } from "../../core/json.js";
+import { describeTool, type Tool } from "../../core/toolbox.js";
+import { withTraits } from "../../core/traits.js";
+import type { Host } from "../seam.js";
+import type { ModelClient } from "./client.js";
+import { roomLeft } from "./conversation.js";
+import { THINKING } from "./instructions.js";
+import { readReply, withoutThinking } from "./reply.js";
+import { fence, paragraphs, show } from "./show.js";
+
+/** The config key under which a `think` step finds its run. */
+export const THINK_HOST = "__detour_think";
+
+const USUAL_ROOM = 200_000;
+const AS_JSON = "Reply with one JSON object and nothing else.";
+
+const ThinkSchema = z.object({
+  task: z.string(),
+  input: z.unknown(),
+  as: z.enum(["text", "json", "summary"]).optional(),
+});
+
+async function think(
+  { task, input, as }: z.infer<typeof ThinkSchema>,
+  config: RunnableConfig,
+): Promise<Json> {
+  const place: { host: Host; goal: string; step: string } = config.configurable?.[THINK_HOST];
+  const { host, goal, step } = place;
+  const { redactor } = host;
+  let cut = false;
+  const messages = (room: number | undefined): [SystemMessage, HumanMessage] => {
+    const free = roomLeft(room, USUAL_ROOM, THINKING, host.systemPrompt);
+    const [asked, data] = [
+      show(task, free / 2, redactor),
+      show(input, Math.max(free / 2, free - task.length), redactor),
+    ];
+    cut = asked.cut || data.cut;
+    const ask = paragraphs(fence("Data:", data.text), `Task: ${asked.text}`, as === "json" && AS_JSON);
+    return [new SystemMessage(paragraphs(host.systemPrompt, THINKING)), new HumanMessage(ask)];
+  };
+  const modelHost = { ...host.modelHost, config, signal: config.signal };
+  const reply = await (host.model as ModelClient).ask({ name: "think", messages }, modelHost);
+  if (cut)
+    host.flag({
+      kind: "resultCut",
+      message: `The input of "${step}" was too long, so the model saw a part of it.`,
+      goal,
+      step,
+    });
+
+  const text = withoutThinking(reply.text).trim();
+  const read = as === "json" ? readReply(reply, () => true) : undefined;
+  if (read && "value" in read) return read.value as JsonObject;
+  if (!read && !reply.cutOff && text !== "") return text;
+  const problem = reply.cutOff ? "was cut off" : read ? "was no JSON object" : "was empty";
+  throw new ToolFailure(`The model's reply ${problem}`, {
+    kind: "badResult",
+    retryable: !reply.cutOff,
+    mayHaveApplied: false,
+  });
+}
+
+/** The built-in tool with which a plan has the model extract, compare or summarise between steps. */
+export const THINK: Tool = describeTool(
+  withTraits(
+    tool(think, {
+      name: "think",
+      description:
+        'Has you extract, compare or summarise "input" for a later step. With "as":"json" the result is an ' +
+        "object with the fields that the task names. Not needed for the final answer.",
+      schema: ThinkSchema,
+    }),
+    { effect: "read", cost: 0 },
+  ),
+);
+
+/** What stands in for a `think` step that timed out, if all that it had to do was to make its input shorter. */
+export function unsummarised({ task, input = null, as }: JsonObject): string | undefined {
+  const summarises = as === "summary" || (as === undefined && /^\s*summari[sz]e\b/i.test(String(task)));
+  return summarises ? asText(input) : undefined;
+}

@@ -1,0 +1,124 @@
+import { canonical, isRecord } from "../../core/json.js";
+import type { Redactor } from "../../core/redact.js";
+import { EffectSchema, type Step } from "../../core/shapes.js";
+import type { ToolInfo } from "../../core/toolbox.js";
+
+type Fields = Record<string, unknown>;
+
+const ALIASES: Record<string, string> = {
+  arguments: "args",
+  parameters: "args",
+  name: "tool",
+  dependsOn: "after",
+  depends_on: "after",
+  for_each: "forEach",
+  foreach: "forEach",
+};
+
+// Any other unknown field, such as a condition, changes what the step means, and the plan check sends it back.
+const REMARKS = ["description", "why", "reason", "reasoning", "thought", "note", "comment"];
+
+function isBlank(value: unknown): boolean {
+  return value === null || value === undefined || value === "";
+}
+
+function pick(fields: Fields, names: readonly string[]): Fields {
+  return Object.fromEntries(
+    Object.entries(fields).filter(([name, value]) => names.includes(name) && !isBlank(value)),
+  );
+}
+
+function goalId(id: unknown): unknown {
+  return typeof id === "string" || typeof id === "number"
+    ? String(id)
+        .trim()
+        .replace(/[^\w-]/gu, slug)
+    : id;
+}
+
+function slug(character: string): string {
+  return character.charCodeAt(0) < 128 ? "_" : (character.codePointAt(0) ?? 0).toString(36);
+}
+
+/** A model saw a credential as "[redacted]". Where it restates that argument for that tool, the value goes back. */
+function restored(step: Fields, shown: readonly Step[], redactor: Redactor): Fields {
+  if (!isRecord(step.args)) return step;
+  const same = shown.filter(({ tool }) => tool === step.tool);
+  const originals = [...same.filter(({ id }) => id === step.id), ...same];
+  const restore = (value: unknown, real: unknown, seen: unknown): unknown => {
+    if (canonical(value) === canonical(seen)) return real;
+    if (!isRecord(value) || !isRecord(real) || !isRecord(seen)) return value;
+    return Object.fromEntries(
+      Object.entries(value).map(([key, part]) => [key, restore(part, real[key], seen[key])]),
+    );
+  };
+  const [original] = originals;
+  return original
+    ? { ...step, args: restore(step.args, original.args, redactor.value(original.args)) }
+    : step;
+}
+
+function tidyStep(raw: unknown, fallbackId: string): unknown {
+  if (!isRecord(raw)) return raw;
+  const step: Fields = { id: fallbackId };
+  for (const [key, value] of Object.entries(raw)) {
+    const alias = Object.hasOwn(ALIASES, key) ? (ALIASES[key] as string) : key;
+    if (isBlank(value) || REMARKS.includes(key) || (alias !== key && alias in raw)) continue;
+    Object.defineProperty(step, alias, { value, enumerable: true, writable: true, configurable: true });
+  }
+  if (typeof step.id === "number") step.id = String(step.id);
+  if (step.goal !== undefined) step.goal = goalId(step.goal);
+  if (step.after !== undefined)
+    step.after = [step.after].flat().map((id) => String(id).replace(/^\{\{|\}\}$/g, ""));
+  if (Array.isArray(step.assumes)) step.assumes = step.assumes.join("; ");
+  if (!EffectSchema.safeParse(step.effect).success) delete step.effect;
+  return step;
+}
+
+export interface Context {
+  /** The steps that the prompt showed. */
+  shown: readonly Step[];
+  tools: readonly ToolInfo[];
+  redactor: Redactor;
+  newId(at: number): string;
+}
+
+function tidySteps(steps: unknown, { shown, redactor, newId }: Context): unknown {
+  if (!Array.isArray(steps)) return steps ?? [];
+  return steps
+    .map((raw, at) => tidyStep(raw, newId(at)))
+    .map((step) => (isRecord(step) ? restored(step, shown, redactor) : step));
+}
+
+/** Benefit, `required` and defaults are the user's to set, so a model's goal keeps only what describes it. */
+function tidyGoal(raw: unknown, { tools }: Context): unknown {
+  if (typeof raw === "string") return { id: goalId(raw), description: raw };
+  if (!isRecord(raw)) return raw;
+  const provided = tools.some(({ provides }) => Object.hasOwn(provides, String(raw.wants)));
+  return { ...pick(raw, ["description", "given", ...(provided ? ["wants"] : [])]), id: goalId(raw.id) };
+}
+
+/** A model's plan in the shape of a `Plan`, with harmless departures from it put right. */
+export function tidyPlan(reply: Fields, context: Context): Fields {
+  const plan: Fields = { ...pick(reply, ["more", "answer"]), steps: tidySteps(reply.steps, context) };
+  if (plan.answer !== undefined && typeof plan.answer !== "string") plan.answer = JSON.stringify(plan.answer);
+  // Goals that a direct answer declares have no steps to achieve them.
+  const direct = Array.isArray(plan.steps) && plan.steps.length === 0 && plan.answer !== undefined;
+  if (direct || isBlank(reply.goals)) return plan;
+  return {
+    ...plan,
+    goals: Array.isArray(reply.goals) ? reply.goals.map((goal) => tidyGoal(goal, context)) : reply.goals,
+  };
+}
+
+export function tidyDetour(reply: Fields, context: Context): Fields {
+  const detour: Fields = {
+    ...pick(reply, ["why", "givesUp", "more"]),
+    steps: tidySteps(reply.steps, context),
+  };
+  if (Array.isArray(detour.givesUp)) detour.givesUp = detour.givesUp.join("; ");
+  if (detour.givesUp === true) detour.givesUp = detour.why ?? "part of the goal";
+  if (!detour.givesUp || /^(none|nothing|n\/a|no|false)\.?$/i.test(String(detour.givesUp)))
+    delete detour.givesUp;
+  return detour;
+}

@@ -1,0 +1,110 @@
+import { canonical } from "../../core/json.js";
+import { scan } from "../../core/references.js";
+import { isWrite, type Step } from "../../core/shapes.js";
+import type { ToolInfo } from "../../core/toolbox.js";
+import type { Ledger } from "../../memory/ledger.js";
+import type { Task } from "../../memory/task.js";
+import type { Move } from "../search/index.js";
+import { type Facts, providedAt, type Source } from "./facts.js";
+
+export interface ToolMove extends Move {
+  tool: ToolInfo;
+}
+
+const moveCache = new WeakMap<readonly ToolInfo[], ToolMove[]>();
+
+/** The tools that a route may use. A write is one only if it provides a fact in `writesFor`. */
+export function movesOf(
+  tools: readonly ToolInfo[],
+  writesFor: readonly string[],
+  spent?: ReadonlySet<string>,
+): ToolMove[] {
+  const all =
+    moveCache.get(tools) ??
+    tools
+      .map((tool) => {
+        const needs = [...Object.values(tool.needs), ...tool.awaits];
+        return { tool, needs, provides: Object.keys(tool.provides), cost: tool.cost };
+      })
+      .filter(({ tool, provides }) => provides.length > 0 && !tool.unavailable);
+  moveCache.set(tools, all);
+  return all.filter(
+    ({ tool, provides }) =>
+      !spent?.has(tool.name) && (!isWrite(tool.effect) || provides.some((fact) => writesFor.includes(fact))),
+  );
+}
+
+const idCounters = new WeakMap<Ledger, Map<string, number>>();
+
+/** Turns routes into steps, making each call once however many goals need it. */
+export class StepBuilder {
+  readonly steps: Step[] = [];
+  private readonly made = new Map<string, Step>();
+  private readonly ids = new Set<string>();
+  private readonly spare: Set<Task>;
+
+  /** A step for the same tool as one of the `replaced` tasks restates it and keeps its id. */
+  constructor(
+    private readonly ledger: Ledger,
+    replaced: readonly Task[] = [],
+  ) {
+    this.spare = new Set(replaced);
+  }
+
+  newId(tool: string): string {
+    const base = tool.replace(/[^\w-]+/g, "_").replace(/^(facts|item)$/, "$1_");
+    const counters = idCounters.get(this.ledger) ?? new Map<string, number>();
+    idCounters.set(this.ledger, counters);
+    for (let count = counters.get(base) ?? 1; ; count += 1) {
+      const id = count === 1 ? base : `${base}-${count}`;
+      if (this.ids.has(id) || this.ledger.current.has(id)) continue;
+      counters.set(base, count);
+      this.ids.add(id);
+      return id;
+    }
+  }
+
+  /**
+   * Adds one call for `goal`, and what it provides to `facts`. Returns nothing if its arguments hold under
+   * different `forEach` arrays. `extras` fill optional arguments of the same name.
+   */
+  add(goal: string, tool: ToolInfo, facts: Facts, extras: Facts = new Map()): Step | undefined {
+    const declared = (tool.schema.properties ?? {}) as object;
+    const sources = new Map([...extras].filter(([name, { over }]) => Object.hasOwn(declared, name) && !over));
+    for (const [argument, fact] of Object.entries(tool.needs))
+      sources.set(argument, facts.get(fact) as Source);
+    const overs = new Set([...sources.values()].flatMap(({ over }) => over ?? []));
+    if (overs.size > 1) return undefined;
+    const [forEach] = overs;
+    const after = [...new Set(tool.awaits.flatMap((fact) => facts.get(fact)?.step ?? []))];
+
+    // The same reference to a fact means different things in different goals.
+    const identity = ({ template, value }: Source): unknown =>
+      scan(template).references.some(({ root }) => root === "facts") ? [template, value] : template;
+    const awaited = tool.awaits.map((fact) => identity(facts.get(fact) as Source));
+    const signature = canonical([
+      tool.name,
+      [...sources].map(([name, one]) => [name, identity(one)]),
+      awaited,
+      forEach,
+    ]);
+    let step = this.made.get(signature);
+    if (!step) {
+      const restated = [...this.spare].find(
+        (task) => task.step.tool === tool.name && task.step.goal === goal,
+      );
+      if (restated) this.spare.delete(restated);
+      const args = Object.fromEntries([...sources].map(([name, { template }]) => [name, template]));
+      step = { id: restated?.step.id ?? this.newId(tool.name), goal, tool: tool.name, args };
+      if (after.length > 0) step.after = after;
+      if (forEach) step.forEach = forEach;
+      this.made.set(signature, step);
+      this.steps.push(step);
+    }
+    for (const fact of Object.keys(tool.provides).filter((name) => !facts.has(name))) {
+      const template = providedAt(tool, fact, forEach ? "item" : step.id);
+      facts.set(fact, { template, step: step.id, over: forEach && `{{${step.id}}}` });
+    }
+    return step;
+  }
+}

@@ -1,0 +1,61 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { isGraphBubbleUp } from "@langchain/langgraph";
+import type { Env } from "../core/env.js";
+import type { Fault } from "../core/fault.js";
+import type { JsonObject } from "../core/json.js";
+import type { Limits } from "../core/settings.js";
+import type { Effect } from "../core/shapes.js";
+import type { Tool } from "../core/toolbox.js";
+import { variantOf } from "../core/traits.js";
+import { withDeadline } from "./deadline.js";
+import { badResult, type Classify, diagnoseWith, thrownFault } from "./faults.js";
+import { type Inspection, inspect, type Result } from "./inspect.js";
+
+export interface Attempt {
+  tool: Tool;
+  args: JsonObject;
+  effect: Effect | undefined;
+  config: RunnableConfig;
+  signal: AbortSignal;
+}
+
+export type Outcome =
+  | { type: "result"; result: Result }
+  | { type: "fault"; fault: Fault; error?: unknown }
+  /** An interrupt, or another of LangGraph's signals that travel as errors. */
+  | { type: "bubble"; error: unknown };
+
+/** LangChain hands over an artifact only in a ToolMessage, whose content it turns into text. */
+async function invokeRaw(
+  { runnable }: Tool,
+  args: JsonObject,
+  config: RunnableConfig,
+): Promise<{ content: unknown; artifact?: unknown }> {
+  if (Reflect.get(runnable, "responseFormat") !== "content_and_artifact") {
+    return { content: await runnable.invoke(args, config) };
+  }
+  const pair: unknown = await variantOf(runnable, { responseFormat: "content" }).invoke(args, config);
+  if (Array.isArray(pair) && pair.length === 2) return { content: pair[0], artifact: pair[1] };
+  throw new TypeError('A "content_and_artifact" tool must return [content, artifact]');
+}
+
+/** One guarded call of a tool. It ends by its deadline and never throws. */
+export async function attempt(
+  { tool, args, effect, config, signal }: Attempt,
+  { limits, classify, env }: { limits: Limits; classify?: Classify; env: Env },
+): Promise<Outcome> {
+  const call = async (own: AbortSignal): Promise<Inspection> => {
+    // The arguments share parts with earlier results, which a tool must not be able to change.
+    const returned = await invokeRaw(tool, structuredClone(args), { ...config, signal: own });
+    return inspect(tool, returned, args, limits.maxResultBytes);
+  };
+  try {
+    const result = await withDeadline(call, tool.traits.timeoutMs ?? limits.toolTimeoutMs, signal, env);
+    if ("problem" in result)
+      return { type: "fault", fault: badResult(result.problem, effect, result.retryable) };
+    return { type: "result", result };
+  } catch (error) {
+    if (error instanceof Error && isGraphBubbleUp(error)) return { type: "bubble", error };
+    return { type: "fault", fault: thrownFault(diagnoseWith(classify, error, env.now()), effect), error };
+  }
+}

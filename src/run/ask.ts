@@ -1,0 +1,58 @@
+import { isGraphBubbleUp } from "@langchain/langgraph";
+import { Stop, UserError } from "../core/errors.js";
+import { type Planner, type Rejection, Unreadable } from "../planner/seam.js";
+import { diagnose } from "../resilience/classify.js";
+import { withDeadline } from "../resilience/deadline.js";
+import type { Visit } from "./visit.js";
+
+const ASKS = 3;
+
+export type Judgement<T> = { accepted: T } | { reasons: string[] } | "nothing";
+
+export interface Inquiry<T> {
+  planners: readonly Planner[];
+  ask(planner: Planner, rejected: readonly Rejection[]): unknown;
+  judge(planner: Planner, proposal: unknown): Promise<Judgement<T>>;
+  /** Told of a reply that could not be read as a proposal at all. */
+  onUnreadable?(planner: Planner, reason: string): void;
+  goal?: string;
+}
+
+/** Asks each planner up to three times, showing it why its proposals were turned down. */
+export async function askPlanners<T>(
+  visit: Visit,
+  inquiry: Inquiry<T>,
+): Promise<{ accepted?: T; rejected: Rejection[] }> {
+  const { env } = visit.setup;
+  const rejected: Rejection[] = [];
+  for (const planner of inquiry.planners) {
+    for (let asks = 0; asks < ASKS; asks += 1) {
+      visit.checkSignal();
+      let proposal: unknown;
+      try {
+        proposal = await withDeadline(() => inquiry.ask(planner, [...rejected]), Infinity, visit.signal, env);
+      } catch (error) {
+        if (error instanceof Unreadable) {
+          rejected.push({ planner: planner.name, proposal: error.proposal, reasons: [error.message] });
+          inquiry.onUnreadable?.(planner, error.message);
+          continue;
+        }
+        visit.checkSignal();
+        if (error instanceof UserError || (error instanceof Error && isGraphBubbleUp(error))) throw error;
+        if (error instanceof Stop && error.reason !== "modelError") throw error;
+        if (error instanceof Stop) visit.stop(error);
+        else {
+          const message = `The planner "${planner.name}" threw: ${diagnose(error, env.now()).message}`;
+          visit.flag({ kind: "plannerError", message, goal: inquiry.goal });
+        }
+        break;
+      }
+      const judgement =
+        proposal === undefined || proposal === null ? "nothing" : await inquiry.judge(planner, proposal);
+      if (judgement === "nothing") break;
+      if ("accepted" in judgement) return { accepted: judgement.accepted, rejected };
+      rejected.push({ planner: planner.name, proposal, reasons: judgement.reasons });
+    }
+  }
+  return { rejected };
+}

@@ -1,0 +1,190 @@
+import { isRecord } from "../core/json.js";
+import type { DetourReport } from "../core/report.js";
+import { type Failure, isWrite, type Step } from "../core/shapes.js";
+import { listProblems } from "../core/validate.js";
+import { type FailureRecord, type GoalState, isInDoubt, isUnfinished, isUnstarted } from "../memory/task.js";
+import { ownFailures, type Trouble, troubleOf } from "../memory/trouble.js";
+import { BestEffort } from "../planner/best-effort.js";
+import { type AcceptedDetour, vetDetour } from "../planner/checks/detour.js";
+import {
+  type BenefitOf,
+  benefits,
+  byBenefitPerCost,
+  costOf,
+  detourBudget,
+  exceeds,
+} from "../planner/cost-gate.js";
+import { knowledgeOf } from "../planner/route/facts.js";
+import type { DetourRequest, Planner } from "../planner/seam.js";
+import { askPlanners, type Judgement } from "./ask.js";
+import { type CommonRequest, commonRequest } from "./requests.js";
+import { revise } from "./revise.js";
+import type { Visit } from "./visit.js";
+
+interface Round {
+  visit: Visit;
+  common: CommonRequest;
+  failures: Map<string, Failure>;
+  benefitOf: BenefitOf;
+}
+
+interface Verdict {
+  why: string;
+  abandoned?: boolean;
+  inDoubt?: boolean;
+}
+
+function remainingFor({ ledger }: Visit, { goal, lost }: Trouble): Step[] {
+  const own = goal.agenda.filter(isUnstarted);
+  const waiting = goal.agenda.filter(isUnfinished).flatMap((task) => ledger.waitersOf(task));
+  return [...new Set([...own, ...waiting])].filter((task) => !lost.includes(task)).map(({ step }) => step);
+}
+
+/** A detour of no steps says that there is no way, unless the wanted fact can be had from other steps. */
+function isNoWay(visit: Visit, { goal }: GoalState, proposal: unknown): boolean {
+  if (!isRecord(proposal) || !Array.isArray(proposal.steps) || proposal.steps.length > 0) return false;
+  return goal.wants === undefined || !knowledgeOf(visit, { goal }).facts.has(goal.wants);
+}
+
+/** Climbs the ladder for one goal. Returns nothing if a detour was taken. */
+async function climb(round: Round, trouble: Trouble, failure: FailureRecord): Promise<Verdict | undefined> {
+  const { visit } = round;
+  const { goal } = trouble;
+  const budget = detourBudget(goal, round.benefitOf, visit.setup.limits);
+  const request: Omit<DetourRequest, "rejected"> = {
+    ...round.common,
+    goal: goal.goal,
+    failure: round.failures.get(failure.id) as Failure,
+    failed: trouble.lost.map(({ step }) => step),
+    remaining: remainingFor(visit, trouble),
+    budget,
+  };
+  const report = (
+    planner: Planner,
+    outcome: DetourReport["outcome"],
+    why: string,
+    steps: Step[],
+  ): DetourReport => ({
+    goal: goal.goal.id,
+    failure: failure.id,
+    planner: planner.name,
+    outcome,
+    why,
+    steps,
+  });
+  let cheapest = Infinity;
+  let said = "";
+
+  const judge = async (
+    planner: Planner,
+    proposal: unknown,
+  ): Promise<Judgement<[Planner, AcceptedDetour, number]>> => {
+    if (isNoWay(visit, goal, proposal)) {
+      said = String((proposal as { why?: unknown }).why ?? "");
+      return "nothing";
+    }
+    const vetted = await vetDetour(visit, trouble, proposal);
+    if ("problems" in vetted) {
+      visit.record({
+        type: "proposal",
+        detour: report(planner, "rejected", listProblems(vetted.problems), vetted.changed),
+      });
+      return { reasons: vetted.problems };
+    }
+    const cost = costOf(visit, vetted.added);
+    if (budget === undefined || cost === 0 || !exceeds(cost, budget))
+      return { accepted: [planner, vetted, cost] };
+    cheapest = Math.min(cheapest, cost);
+    const why = `Its new steps cost ${cost}, and the goal may spend ${Number(budget.toPrecision(12))} more on detours.`;
+    visit.record({ type: "proposal", detour: report(planner, "tooCostly", why, vetted.changed) });
+    return { reasons: [why] };
+  };
+  const { accepted } = await askPlanners(visit, {
+    planners: visit.setup.ladder,
+    goal: goal.goal.id,
+    ask: (planner, rejected) => planner.detour?.({ ...request, rejected }),
+    onUnreadable: (planner, why) =>
+      visit.record({ type: "proposal", detour: report(planner, "rejected", why, []) }),
+    judge,
+  });
+  if (!accepted && cheapest < Infinity) {
+    return {
+      why: `the cheapest detour costs ${cheapest}, which is more than the goal is worth`,
+      abandoned: true,
+    };
+  }
+  if (!accepted) return { why: `no planner had a detour${said ? ` (${said})` : ""}` };
+
+  const [planner, { revision, why, changed, losses }, cost] = accepted;
+  revise(visit, {
+    type: "detour",
+    detour: report(planner, "taken", why, changed),
+    revision,
+    cost,
+    partial: losses.length > 0,
+  });
+  for (const loss of losses) {
+    const message = `The detour for "${failure.task.step.id}" gives something up: ${loss}`;
+    visit.flag({ kind: "gaveUp", message, goal: goal.goal.id, step: failure.task.step.id });
+  }
+  return undefined;
+}
+
+/** Why the goal may not detour at all. */
+function barred(
+  { setup }: Visit,
+  { goal, lost, failure }: Trouble,
+  doomed: BestEffort["doomed"],
+): Verdict | undefined {
+  const causes = lost.map((task) => (task.cause ?? doomed.get(task))?.task);
+  if (goal.inDoubt || causes.some((task) => task && isWrite(task.effect) && isInDoubt(task))) {
+    return { why: "a write may have happened, so no detour is safe", inDoubt: true };
+  }
+  if (causes.some((task) => task?.failure?.fault.kind === "denied")) return { why: "the call was denied" };
+  if (goal.abandoned) return { why: "the goal was abandoned" };
+  if (!failure) return { why: "a step that it needs was left out of the plan" };
+  if (goal.detours < setup.limits.maxDetours) return undefined;
+  return { why: `it has taken ${goal.detours} detours, which is limits.maxDetours` };
+}
+
+async function mendAll(visit: Visit, log: readonly Failure[]): Promise<void> {
+  const { ledger } = visit;
+  const common = commonRequest(visit, log);
+  const round = {
+    visit,
+    common,
+    failures: new Map(common.failures.map((one) => [one.id, one])),
+    benefitOf: benefits(ledger),
+  };
+  const effort = new BestEffort(visit);
+  const goals = [...ledger.goals.values()].sort((a, b) => a.rank - b.rank);
+  for (const goal of goals.filter(({ verdict }) => verdict !== undefined)) effort.giveUp(goal);
+  // Goals whose own step failed go first; what they mend or lose decides whether the others need a detour.
+  const queue = [...goals.filter((goal) => ownFailures(goal).length > 0), ...goals];
+  const detoured = new Set<GoalState>();
+  let abandoned = false;
+
+  for (const goal of queue) {
+    const trouble =
+      goal.verdict === undefined && !detoured.has(goal) && troubleOf(ledger, goal, effort.doomed);
+    if (!trouble) continue;
+    const readers = goal.agenda.filter(isUnfinished).flatMap((task) => ledger.waitersOf(task));
+    const verdict =
+      barred(visit, trouble, effort.doomed) ??
+      (await climb(round, trouble, trouble.failure as FailureRecord));
+    if (verdict) {
+      visit.record({ type: "verdict", goal: goal.goal.id, ...verdict });
+      abandoned ||= verdict.abandoned === true;
+      for (const other of effort.giveUp(goal)) queue.push(other);
+    } else {
+      detoured.add(goal);
+      for (const { step } of readers) queue.push(ledger.goal(step.goal));
+    }
+  }
+  if (abandoned) visit.record({ type: "reorder", goals: byBenefitPerCost(visit, round.benefitOf) });
+}
+
+/** Finds a detour for every goal that cannot go on, or sends it to best effort. */
+export async function detour(visit: Visit, log: readonly Failure[]): Promise<void> {
+  if (!visit.ledger.halted) await visit.untilStop(() => mendAll(visit, log));
+}

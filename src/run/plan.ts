@@ -1,0 +1,78 @@
+import { Stop, UserError } from "../core/errors.js";
+import { scan } from "../core/references.js";
+import type { Failure } from "../core/shapes.js";
+import { listProblems } from "../core/validate.js";
+import { lookupFor } from "../memory/expand.js";
+import type { Ledger } from "../memory/ledger.js";
+import { isUnstarted, type Task } from "../memory/task.js";
+import { type AcceptedPlan, vetPlan } from "../planner/checks/plan.js";
+import type { Knowledge, PlanRequest, Slip } from "../planner/seam.js";
+import { askPlanners } from "./ask.js";
+import { commonRequest } from "./requests.js";
+import { revise } from "./revise.js";
+import { skipWithDependants } from "./skip.js";
+import type { Visit } from "./visit.js";
+
+/** Checks the input's own plan. */
+export async function vetUserPlan(known: Knowledge): Promise<AcceptedPlan> {
+  const vetted = await vetPlan(known, known.ledger.input.plan, false);
+  if ("problems" in vetted) throw new UserError(`The plan cannot run. ${listProblems(vetted.problems)}`);
+  return vetted;
+}
+
+function slipOf(ledger: Ledger, { step, note = "" }: Task): Slip {
+  const [reference] = scan(note).references;
+  const [source] =
+    reference?.root === "item"
+      ? scan(step.forEach).references
+      : reference
+        ? [{ ...reference, path: [] }]
+        : [];
+  return { step, reference: note, result: source && lookupFor(ledger, step.goal)(source) };
+}
+
+async function askForPlan(visit: Visit, log: readonly Failure[]): Promise<void> {
+  const { ledger, setup } = visit;
+  if (ledger.turns >= setup.limits.maxTurns) {
+    throw new Stop("maxTurns", `The run reached limits.maxTurns (${setup.limits.maxTurns}).`);
+  }
+  visit.record({ type: "turn" });
+  const request: Omit<PlanRequest, "rejected"> = {
+    ...commonRequest(visit, log),
+    messages: visit.thread,
+    goals: [...ledger.goals.values()].map(({ goal }) => goal),
+    remaining: ledger.tasks.filter(isUnstarted).map(({ step }) => step),
+    slips: ledger.slips.map((task) => slipOf(ledger, task)),
+  };
+  const { accepted, rejected } = await askPlanners<AcceptedPlan>(visit, {
+    planners: setup.planners,
+    ask: (planner, earlier) => planner.plan?.({ ...request, rejected: earlier }),
+    judge: async (_planner, proposal) => {
+      const vetted = await vetPlan(visit, proposal, true);
+      return "problems" in vetted ? { reasons: vetted.problems } : { accepted: vetted };
+    },
+  });
+  if (accepted) return revise(visit, { type: "plan", ...accepted });
+
+  const last = rejected.at(-1);
+  const why = last
+    ? `The planner "${last.planner}" gave no plan that can run. ${listProblems(last.reasons)}`
+    : "No planner had a plan.";
+  if (ledger.planning === "open" && !ledger.stop) visit.stop(new Stop("noPlan", why));
+  else if (last) visit.flag({ kind: "noPlan", message: why });
+  visit.record({ type: "noPlan" });
+}
+
+/** One planning turn: the first plan, the next after `more`, or the correction of slips. */
+export async function plan(visit: Visit, log: readonly Failure[]): Promise<void> {
+  const { ledger } = visit;
+  if (ledger.halted || (ledger.planning !== "open" && ledger.slips.length === 0)) return;
+  if (!ledger.planned && ledger.input.plan)
+    return revise(visit, { type: "plan", ...(await vetUserPlan(visit)) });
+  await visit.untilStop(() => askForPlan(visit, log));
+  if (ledger.halted) return;
+  for (const task of ledger.slips) {
+    if (task.status === "slipped")
+      skipWithDependants(visit, task, `${task.note} is not in the result that it refers to`);
+  }
+}

@@ -1,0 +1,64 @@
+import { Redactor } from "../../core/redact.js";
+import type { GoalReport, Report, StepReport } from "../../core/report.js";
+import { FORMAT_VERSION } from "../../core/shapes.js";
+import { failureOf, redactFailure } from "../../memory/failure-log.js";
+import type { Ledger } from "../../memory/ledger.js";
+import type { Task } from "../../memory/task.js";
+import type { Knowledge } from "../../planner/seam.js";
+import { stepStatus } from "../events.js";
+import { anomaliesOf } from "./anomalies.js";
+import { goalReport, valueSoFar } from "./goals.js";
+
+function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport {
+  const { id, goal, tool, args, forEach } = task.step;
+  const calls = [...task.calls.values()];
+  const sum = (field: "attempts" | "cost" | "ms"): number =>
+    calls.reduce((total, call) => total + call[field], 0);
+  return {
+    id,
+    goal,
+    tool,
+    args: redactor.value(forEach ? args : (calls[0]?.args ?? args)),
+    status: stepStatus(task),
+    result: redactor.value(valueSoFar(ledger, task)),
+    attempts: sum("attempts"),
+    cost: sum("cost"),
+    ms: sum("ms"),
+  };
+}
+
+function statusOf(ledger: Ledger, goals: readonly GoalReport[]): Report["status"] {
+  if (ledger.stop?.reason === "refusal" || ledger.stop?.reason === "guardrail") return "blocked";
+  const missed = goals.filter(({ status }) => status !== "achieved");
+  if (missed.length === 0 && ledger.planning === "closed") return "completed";
+  if (missed.some(({ id }) => ledger.goal(id).goal.required)) return "failed";
+  return goals.some(({ status }) => status !== "skipped" && status !== "abandoned") ? "partial" : "failed";
+}
+
+/** The report without its answer. */
+export function buildReport(known: Knowledge, redactor: Redactor, ms: number): Report {
+  const { ledger } = known;
+  const goals = [...ledger.goals.values()].map((goal) => goalReport(known, goal));
+  // A goal's result is what the user asked for, even if it is a new key. Only those that the user gave go.
+  const supplied = new Redactor();
+  supplied.learn([ledger.input.facts, ledger.input.goals, ledger.tasks.map(({ step }) => step.args)]);
+  return {
+    version: FORMAT_VERSION,
+    status: statusOf(ledger, goals),
+    stopReason: ledger.stop?.reason ?? "done",
+    goals: goals.map((goal) => ({ ...goal, result: supplied.scrub(goal.result) })),
+    steps: ledger.tasks
+      .filter(({ status }) => status !== "restated")
+      .map((task) => stepReport(ledger, task, redactor)),
+    failures: [...ledger.failures.values()].map((record) => redactFailure(failureOf(record), redactor)),
+    detours: ledger.detours.map((detour) => ({
+      ...detour,
+      ...redactor.value({ why: detour.why, steps: detour.steps }),
+    })),
+    anomalies: anomaliesOf(known, goals).map((anomaly) => ({
+      ...anomaly,
+      message: redactor.text(anomaly.message),
+    })),
+    usage: { ...ledger.usage, ms },
+  };
+}

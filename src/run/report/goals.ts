@@ -1,0 +1,71 @@
+import type { Json } from "../../core/json.js";
+import { parsePath, walk } from "../../core/references.js";
+import type { GoalReport } from "../../core/report.js";
+import { elementsOf } from "../../memory/expand.js";
+import type { Ledger } from "../../memory/ledger.js";
+import type { GoalState, Task } from "../../memory/task.js";
+import { barsDefault } from "../../planner/best-effort.js";
+import type { Knowledge } from "../../planner/seam.js";
+
+/** A task's result; of a `forEach` step that did not get to its end, the elements that did. */
+export function valueSoFar(ledger: Ledger, task: Task): Json | undefined {
+  if (task.result || !task.step.forEach) return task.result?.value;
+  const elements = elementsOf(ledger, task);
+  return elements.length > 0 ? elements.map(({ value }) => value ?? null) : undefined;
+}
+
+/** The goal's steps that neither finished nor were replaced. */
+export function unmetTasks({ current }: Ledger, goal: GoalState): Task[] {
+  return goal.tasks.filter((task) => {
+    if (["done", "defaulted", "dropped", "restated"].includes(task.status) || task.failure?.mended)
+      return false;
+    // Another goal's detour, or a later plan, may have taken over the id.
+    return (
+      current.get(task.step.id) === task ||
+      (barsDefault(task) && current.get(task.step.id)?.effect !== task.effect)
+    );
+  });
+}
+
+function resultOf(
+  { ledger, toolbox }: Knowledge,
+  { goal, resultStep }: GoalState,
+): { value?: Json; source?: Task } {
+  const source = ledger.current.get(resultStep ?? "");
+  const value = source && valueSoFar(ledger, source);
+  if (goal.wants === undefined) return { value, source };
+  if (!source || value === undefined) return { value: ledger.fact(goal.id, goal.wants) };
+  const provides = toolbox.get(source.step.tool)?.info.provides ?? {};
+  if (Object.keys(provides).length === 0) return { value, source };
+  if (!Object.hasOwn(provides, goal.wants)) return {};
+  const path = parsePath(provides[goal.wants] ?? "") ?? [];
+  return { value: walk(value, source.step.forEach ? [{ every: true }, ...path] : path), source };
+}
+
+export function goalReport(known: Knowledge, state: GoalState): GoalReport {
+  const { ledger } = known;
+  const { goal, detours } = state;
+  const report = (status: GoalReport["status"], result?: unknown): GoalReport => ({
+    id: goal.id,
+    status,
+    result,
+    detours,
+  });
+  if (state.abandoned) return report("abandoned");
+
+  const { value, source } = resultOf(known, state);
+  const unmet = unmetTasks(ledger, state);
+  if (value === undefined) {
+    const mayDefault = !state.inDoubt && !unmet.some(barsDefault) && ledger.stop?.reason !== "refusal";
+    return goal.default !== undefined && mayDefault ? report("defaulted", goal.default) : report("skipped");
+  }
+  const used = [
+    ...state.tasks.filter((task) => task.result && !task.failure?.mended),
+    ...(source ? [source] : []),
+  ];
+  // The planner meant to go on, and only a wanted fact shows that a goal is complete without it.
+  const cutShort = ledger.planning !== "closed" && goal.wants === undefined;
+  const partial = state.partial || unmet.length > 0 || used.some((task) => task.partial || !task.result);
+  if (partial || cutShort) return report("partial", value);
+  return report(used.some((task) => task.onDefault) ? "defaulted" : "achieved", value);
+}

@@ -1,0 +1,49 @@
+import type { Failure } from "../core/shapes.js";
+import type { ToolInfo } from "../core/toolbox.js";
+import { failureOf } from "../memory/failure-log.js";
+import type { Task } from "../memory/task.js";
+import { type DetourRequest, type FinishedStep, HOST, type PlanRequest } from "../planner/seam.js";
+import type { Visit } from "./visit.js";
+
+export type CommonRequest = Omit<
+  Pick<PlanRequest, keyof PlanRequest & keyof DetourRequest>,
+  "remaining" | "rejected"
+>;
+
+function finishedStep({ step, calls, result }: Task): FinishedStep {
+  return {
+    ...step,
+    args: step.forEach ? step.args : (calls.get(0)?.args ?? step.args),
+    result: result?.value,
+  };
+}
+
+function toolsOf({ toolbox, ledger }: Visit): ToolInfo[] {
+  return [...toolbox.values()].map(({ info }) => {
+    const refuted = ledger.history.refuted.get(info.name);
+    return refuted
+      ? { ...info, unavailable: `Its ${refuted.fault.kind === "quota" ? "quota" : "key"} failed.` }
+      : info;
+  });
+}
+
+/** The part of a request that is the same for every goal of one visit. `log` is the state's failure log. */
+export function commonRequest(visit: Visit, log: readonly Failure[]): CommonRequest {
+  const { ledger } = visit;
+  const logged = new Map(log.map((failure) => [failure.id, failure]));
+  const failures = [...ledger.failures.values()].map((record) => ({
+    ...(logged.get(record.id) ?? failureOf(record)),
+    args: record.call.args,
+  }));
+  const request = {
+    objective: ledger.input.objective,
+    facts: ledger.input.facts,
+    failures,
+    completed: ledger.finished.map(finishedStep),
+    detours: ledger.detours,
+    tools: toolsOf(visit),
+    signal: visit.signal,
+    [HOST]: visit,
+  };
+  return request;
+}

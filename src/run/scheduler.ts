@@ -1,0 +1,147 @@
+import { setImmediate } from "node:timers/promises";
+import TinyQueue from "tinyqueue";
+import { Stop } from "../core/errors.js";
+import type { Call, Task } from "../memory/task.js";
+import { CUT_SHORT } from "../resilience/faults.js";
+import { openTask } from "./open.js";
+import { perform } from "./perform.js";
+import { recordFault } from "./retry.js";
+import type { Visit } from "./visit.js";
+
+// Tools that answer at once never leave the microtask queue, which would starve timers and aborts.
+const CALLS_BETWEEN_BREATHS = 256;
+
+interface Job {
+  task: Task;
+  call: Call;
+  order: number;
+}
+
+/** Runs every step that can run. A step starts as soon as its own inputs are ready and a slot is free. */
+class Scheduler {
+  private readonly unmet = new Map<Task, number>();
+  private readonly ready: TinyQueue<Task>;
+  /** Calls of steps that have started. They go before new steps. */
+  private readonly jobs = new TinyQueue<Job>([], (a, b) => a.order - b.order);
+  private readonly backoffs = new Set<() => void>();
+  private readonly released = new Set<Task>();
+  private running = 0;
+  private queued = 0;
+  private fatal?: { error: unknown };
+  private wake = (): void => {};
+
+  constructor(private readonly visit: Visit) {
+    const rank = (task: Task): number => visit.ledger.goal(task.step.goal).rank;
+    this.ready = new TinyQueue<Task>(
+      [],
+      (a, b) => rank(a) - rank(b) || a.position - b.position || a.number - b.number,
+    );
+  }
+
+  private get stopping(): boolean {
+    return this.fatal !== undefined || this.visit.ledger.halted || this.visit.signal.aborted;
+  }
+
+  async drain(): Promise<void> {
+    const { ledger, signal } = this.visit;
+    for (const task of ledger.tasks.filter(({ status }) => status === "pending")) {
+      const unmet = ledger.inputsOf(task).filter(({ result }) => !result).length;
+      if (unmet === 0) this.ready.push(task);
+      else this.unmet.set(task, unmet);
+    }
+    for (const task of ledger.tasks.filter(({ status }) => status === "running")) this.takeUp(task);
+    const onAbort = (): void => this.wake();
+    signal.addEventListener("abort", onAbort);
+    try {
+      for (this.fill(); this.running > 0 || (this.backoffs.size > 0 && !this.stopping); this.fill()) {
+        await new Promise<void>((resolve) => {
+          this.wake = resolve;
+        });
+      }
+    } finally {
+      signal.removeEventListener("abort", onAbort);
+      for (const cancel of this.backoffs) cancel();
+    }
+    if (this.fatal) throw this.fatal.error;
+    signal.throwIfAborted();
+  }
+
+  /** Queues a task's calls. One that was in flight when an earlier invocation ended is in doubt. */
+  private takeUp(task: Task): void {
+    for (const call of task.calls.values()) {
+      if (call.state === "started" && task.effect !== "read")
+        recordFault(this.visit, task, call, CUT_SHORT, 0);
+      if (call.state === "ready" || call.state === "started") this.enqueue(task, call);
+    }
+    this.release(task);
+  }
+
+  private enqueue(task: Task, call: Call): void {
+    const { env } = this.visit.setup;
+    const wait = (call.retryAt ?? 0) - env.now();
+    const push = (): void => this.jobs.push({ task, call, order: this.queued++ });
+    if (call.retryAt === undefined || wait <= 0) push();
+    else {
+      const cancel = env.after(wait, () => {
+        this.backoffs.delete(cancel);
+        push();
+        this.wake();
+      });
+      this.backoffs.add(cancel);
+    }
+  }
+
+  private fill(): void {
+    while (!this.stopping && this.running < this.visit.setup.limits.concurrency) {
+      const job = this.jobs.pop();
+      const task = job ? undefined : this.ready.pop();
+      if (job) void this.work(job);
+      else if (task) this.open(task);
+      else return;
+    }
+  }
+
+  private open(task: Task): void {
+    if (task.status === "pending" && openTask(this.visit, task)) this.takeUp(task);
+  }
+
+  private async work({ task, call, order }: Job): Promise<void> {
+    this.running += 1;
+    try {
+      await perform(this.visit, task, call);
+      const closed = task.result !== undefined;
+      // "Finished" is durable before any dependant starts.
+      await this.visit.run.journal?.save();
+      if (order % CALLS_BETWEEN_BREATHS === CALLS_BETWEEN_BREATHS - 1) await setImmediate();
+      if (call.state === "ready") this.enqueue(task, call);
+      if (closed) this.release(task);
+    } catch (error) {
+      if (error instanceof Stop) this.visit.stop(error);
+      else this.fatal ??= { error };
+    }
+    this.running -= 1;
+    this.wake();
+  }
+
+  private release(task: Task): void {
+    if (!task.result || this.released.has(task)) return;
+    this.released.add(task);
+    for (const waiter of this.visit.ledger.waitersOf(task)) {
+      const unmet = (this.unmet.get(waiter) ?? 0) - 1;
+      this.unmet.set(waiter, unmet);
+      if (unmet === 0) this.ready.push(waiter);
+    }
+  }
+}
+
+/** Returns when nothing more can start and nothing is running. */
+export async function drain(visit: Visit): Promise<void> {
+  await visit.untilStop(() => new Scheduler(visit).drain());
+  if (!visit.ledger.halted) return;
+  // A call that was waiting for its retry has failed for good.
+  for (const task of visit.ledger.tasks.filter(({ status }) => status === "running")) {
+    for (const call of task.calls.values()) {
+      if (call.state === "ready" && call.fault) recordFault(visit, task, call, call.fault, 0);
+    }
+  }
+}

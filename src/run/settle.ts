@@ -1,0 +1,32 @@
+import { isDead, isUnstarted } from "../memory/task.js";
+import { BestEffort } from "../planner/best-effort.js";
+import type { Visit } from "./visit.js";
+
+/** Best effort for every goal that has no detour: a default stands in, or the step and its dependants go. */
+export function settle(visit: Visit): void {
+  const { ledger } = visit;
+  const goals = [...ledger.goals.values()].filter(({ verdict }) => verdict !== undefined);
+  const effort = new BestEffort(visit);
+  for (const goal of goals) effort.giveUp(goal);
+
+  for (const [task, value] of effort.defaults) visit.record({ type: "default", task: task.number, value });
+  for (const [task, cause] of effort.doomed) {
+    if (!isUnstarted(task)) continue;
+    const { abandoned } = ledger.goal(task.step.goal);
+    const why = abandoned
+      ? "its goal was abandoned"
+      : cause
+        ? `it needs "${cause.task.step.id}", which failed`
+        : "a step that it needs was left out";
+    visit.record({ type: "skip", task: task.number, why, cause: cause?.id });
+  }
+  for (const { goal, agenda, verdict = "", resultStep = "" } of goals) {
+    const source = ledger.current.get(resultStep);
+    const resultLost =
+      source && source.step.goal !== goal.id && (isDead(source) || effort.doomed.has(source));
+    visit.record({ type: "settle", goal: goal.id, resultLost });
+    const defaulted = agenda.filter((task) => effort.defaults.has(task)).map(({ step }) => step.id);
+    const skipped = agenda.filter((task) => effort.doomed.has(task)).map(({ step }) => step.id);
+    visit.emit({ type: "bestEffort", goal: goal.id, why: visit.redactor.text(verdict), defaulted, skipped });
+  }
+}

@@ -1,0 +1,158 @@
+import { setMaxListeners } from "node:events";
+import type { BaseMessage } from "@langchain/core/messages";
+import type { LangGraphRunnableConfig } from "@langchain/langgraph";
+import { Stop } from "../core/errors.js";
+import type { DetourEvent } from "../core/events.js";
+import type { Redactor } from "../core/redact.js";
+import type { Anomaly } from "../core/report.js";
+import type { Toolbox } from "../core/toolbox.js";
+import type { Entry } from "../memory/entries.js";
+import type { Ledger } from "../memory/ledger.js";
+import type { ModelClient, ModelHost } from "../planner/model/client.js";
+import type { Host } from "../planner/seam.js";
+import { diagnoseWith } from "../resilience/faults.js";
+import { Activity } from "./activity.js";
+import { eventsOf } from "./events.js";
+import { ancestorsSaved } from "./pregel.js";
+import type { Run } from "./run.js";
+import type { Setup } from "./setup.js";
+
+/** One node's turn with the run. */
+export class Visit implements Host {
+  readonly ledger: Ledger;
+  readonly redactor: Redactor;
+  readonly toolbox: Toolbox;
+  readonly model?: ModelClient;
+  readonly systemPrompt?: string;
+  readonly activity = new Activity();
+  /** Fires when the caller aborts, or with a `Stop` when the run's time is up. */
+  readonly signal: AbortSignal;
+  private readonly controller = new AbortController();
+  private readonly cancelTimer: () => void;
+  private since: number;
+
+  constructor(
+    readonly run: Run,
+    readonly setup: Setup,
+    readonly config: LangGraphRunnableConfig,
+    readonly thread: readonly BaseMessage[],
+  ) {
+    this.ledger = run.ledger;
+    this.redactor = run.redactor;
+    this.toolbox = setup.toolbox;
+    this.model = setup.model;
+    this.systemPrompt = setup.systemPrompt;
+    this.signal = this.controller.signal;
+    setMaxListeners(0, this.signal);
+    this.since = setup.env.now();
+    this.cancelTimer = setup.env.after(
+      Math.max(0, setup.limits.timeoutMs - this.ledger.usage.ms),
+      this.timeUp,
+    );
+    if (config.signal?.aborted) this.callerAborted();
+    config.signal?.addEventListener("abort", this.callerAborted);
+  }
+
+  private readonly callerAborted = (): void => this.controller.abort(this.config.signal?.reason);
+
+  private readonly timeUp = (): void =>
+    this.controller.abort(
+      new Stop("timeout", `The run reached limits.timeoutMs (${this.setup.limits.timeoutMs}).`),
+    );
+
+  /** Time that nodes have spent on the run. Pauses do not count. */
+  get elapsed(): number {
+    return this.ledger.usage.ms + this.setup.env.now() - this.since;
+  }
+
+  /** Throws the caller's abort, or the `Stop` for a run whose time is up. */
+  checkSignal(): void {
+    // A busy event loop can hold the timer back.
+    if (this.elapsed >= this.setup.limits.timeoutMs) this.timeUp();
+    this.signal.throwIfAborted();
+  }
+
+  record(entry: Entry): void {
+    this.run.record(entry);
+    for (const event of eventsOf(entry, this.ledger, this.redactor)) this.emit(event);
+  }
+
+  emit(event: DetourEvent): void {
+    this.activity.add(event);
+    // LangGraph closes the stream when the caller aborts.
+    if (!this.config.signal?.aborted) this.config.writer?.(event);
+  }
+
+  flag(anomaly: Anomaly): void {
+    this.record({ type: "anomaly", anomaly });
+  }
+
+  stop({ reason, message }: Stop): void {
+    if (!this.ledger.halted && this.ledger.stop?.reason !== reason)
+      this.record({ type: "stop", reason, message });
+  }
+
+  /** Runs `work`, recording a `Stop` instead of throwing it. */
+  async untilStop<T>(work: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Stop)) throw error;
+      this.stop(error);
+      return undefined;
+    }
+  }
+
+  get modelHost(): ModelHost {
+    const { env, retry, limits, classify } = this.setup;
+    const { usage, droppedModels } = this.ledger;
+    return {
+      config: this.config,
+      signal: this.signal,
+      env,
+      retry,
+      diagnose: (error) => diagnoseWith(classify, error, env.now()),
+      beforeCall: () => {
+        this.checkSignal();
+        if (usage.inputTokens + usage.outputTokens < limits.maxTokens) return;
+        throw new Stop("maxTokens", `The run reached limits.maxTokens (${limits.maxTokens}).`);
+      },
+      onCall: ({ inputTokens, outputTokens }) =>
+        this.record({ type: "modelCall", inputTokens, outputTokens }),
+      dropped: droppedModels,
+      drop: (label, why) => {
+        this.record({ type: "dropModel", label });
+        this.flag({
+          kind: "modelFallback",
+          message: `The model ${label} failed, so the next one took over: ${why}`,
+        });
+      },
+    };
+  }
+
+  /** Resolves once a crash can lose neither the run's id nor what was recorded, so that a write may be sent. */
+  async secure(): Promise<void> {
+    if (!this.run.journal) return;
+    this.run.anchored ??= ancestorsSaved(this.config, this.signal, this.setup.env);
+    await this.run.anchored;
+    await this.run.journal.saveAsOwner();
+  }
+
+  /** Makes the visit's work durable. */
+  async commit(): Promise<void> {
+    const now = this.setup.env.now();
+    this.record({ type: "elapsed", ms: now - this.since });
+    this.since = now;
+    await this.run.journal?.saveAsOwner();
+  }
+
+  release(): void {
+    this.cancelTimer();
+    this.config.signal?.removeEventListener("abort", this.callerAborted);
+  }
+
+  /** Keeps the run out of traces and logs, which serialise a tool's config. */
+  toJSON(): string {
+    return "[detour-planner visit]";
+  }
+}
