@@ -1,0 +1,75 @@
+import { ChatOpenAICompletions } from "@langchain/openai";
+
+export interface Endpoint {
+  baseURL: string;
+  apiKey: string;
+  model: string;
+  maxTokens: number;
+}
+
+/** What crossed the wire in one run. Neither runtime's own count is trusted. */
+export interface Meter {
+  modelCalls: number;
+  inputTokens: number;
+  outputTokens: number;
+  /** The model's replies, as they came. */
+  replies: string[];
+  /** The run asked for more model calls than it may. */
+  overran: boolean;
+  /** The endpoint's fault, which says nothing about the runtime. */
+  outage?: string;
+}
+
+interface Completion {
+  usage?: { prompt_tokens?: number; completion_tokens?: number };
+  choices?: { message?: { content?: string | null; tool_calls?: { function: unknown }[] } }[];
+}
+
+/** A mistake in how the evaluation was started. Its message is all that is printed. */
+export class SetupError extends Error {}
+
+const REFUSALS = [401, 403, 404];
+
+function note(meter: Meter, { usage, choices }: Completion): void {
+  const { content, tool_calls = [] } = choices?.[0]?.message ?? {};
+  meter.inputTokens += usage?.prompt_tokens ?? 0;
+  meter.outputTokens += usage?.completion_tokens ?? 0;
+  meter.replies.push([content ?? "", ...tool_calls.map((call) => JSON.stringify(call.function))].join(""));
+}
+
+/** The model for one run, with the settings that both runtimes share. */
+export function meteredModel(
+  { baseURL, apiKey, model, maxTokens }: Endpoint,
+  mostCalls: number,
+): { model: ChatOpenAICompletions; meter: Meter } {
+  const meter: Meter = { modelCalls: 0, inputTokens: 0, outputTokens: 0, replies: [], overran: false };
+  const metered: typeof fetch = async (url, init) => {
+    if (meter.modelCalls >= mostCalls) {
+      meter.overran = true;
+      return Response.json({ error: { message: "The run is out of model calls" } }, { status: 410 });
+    }
+    meter.modelCalls += 1;
+    const response = await fetch(url, init).catch((error: Error) => {
+      const why = error.cause instanceof Error ? error.cause.message : error.message;
+      if (!init?.signal?.aborted) meter.outage = `Cannot reach ${baseURL} (${why}). Check OPENAI_BASE_URL.`;
+      throw error;
+    });
+    meter.outage = REFUSALS.includes(response.status)
+      ? `${baseURL} answered ${response.status}. Check OPENAI_BASE_URL, OPENAI_API_KEY and the model's name.`
+      : undefined;
+    if (response.ok) note(meter, (await response.clone().json()) as Completion);
+    return response;
+  };
+  const configuration = { baseURL, fetch: metered };
+  return {
+    model: new ChatOpenAICompletions({
+      model,
+      apiKey,
+      temperature: 0,
+      maxTokens,
+      maxRetries: 0,
+      configuration,
+    }),
+    meter,
+  };
+}

@@ -1,0 +1,34 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { SetupError } from "./endpoint.js";
+import { TASKS, type Task } from "./tasks.js";
+import type { Trial } from "./trial.js";
+
+export function taskOf(id: string): Task {
+  const task = TASKS.find((each) => each.id === id);
+  if (task) return task;
+  throw new SetupError(`There is no task "${id}". The tasks: ${TASKS.map((each) => each.id).join(", ")}.`);
+}
+
+/** Of two trials of the same thing, the later stays. */
+export function merge(trials: readonly Trial[]): Trial[] {
+  const keyOf = ({ model, runtime, task, faulty }: Trial): string => [model, runtime, task, faulty].join();
+  return [...new Map(trials.map((trial) => [keyOf(trial), trial])).values()];
+}
+
+export function load(path: string): Trial[] {
+  try {
+    const trials = JSON.parse(readFileSync(path, "utf8"));
+    if (Array.isArray(trials) && trials.every((trial) => Array.isArray(trial?.calls))) return trials;
+    throw new Error("it was not written by --save");
+  } catch (error) {
+    throw new SetupError(`Cannot read results from ${path}: ${(error as Error).message}`);
+  }
+}
+
+export function save(path: string, trials: readonly Trial[]): void {
+  try {
+    writeFileSync(path, `[\n${trials.map((trial) => JSON.stringify(trial)).join(",\n")}\n]\n`);
+  } catch (error) {
+    throw new SetupError(`Cannot save results to ${path}: ${(error as Error).message}`);
+  }
+}
