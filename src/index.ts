@@ -1,10 +1,20 @@
 export { ToolFailure, UserError } from "./core/errors.js";
 export type { DetourEvent } from "./core/events.js";
+export type { InputGuardrail, OutputGuardrail } from "./core/guardrail.js";
 export type { Anomaly, Report, StopReason } from "./core/report.js";
 export type { Classification, Detour, Effect, Failure, Goal, Plan, Step } from "./core/shapes.js";
+export {
+  DetourError,
+  InputGuardrailError,
+  MaxTurnsExceededError,
+  ModelBehaviorError,
+  ModelRefusalError,
+  OutputGuardrailError,
+} from "./core/strict.js";
 export type { ToolInfo } from "./core/toolbox.js";
 export { type Traits, withTraits } from "./core/traits.js";
 export { createDetourAgent, type DetourAgent, type DetourInput, type DetourOutput } from "./graph/agent.js";
+export { agentTool } from "./graph/agent-tool.js";
 export type { DetourAgentOptions } from "./graph/options.js";
 export { modelPlanner } from "./planner/model/planner.js";
 export { routePlanner } from "./planner/route/planner.js";

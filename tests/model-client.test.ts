@@ -155,7 +155,7 @@ describe("the model option", () => {
     await ask(new RunnableBinding({ bound: model, config }), plan);
     await ask(new RunnableBinding({ bound: configurable as never, config }), plan);
     expect(requests).toMatchObject(Array(3).fill({ mode: "json_schema", body: { stop: ["END"] } }));
-    expect(tags).toEqual(Array(3).fill(["mine", "nostream"]));
+    expect(tags).toEqual(Array(3).fill(["mine", "nostream", "detour:hidden"]));
   });
 });
 

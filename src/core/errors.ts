@@ -2,7 +2,7 @@ import type { StopReason } from "./report.js";
 import type { Classification } from "./shapes.js";
 
 /** Makes `instanceof` hold across two copies of the package. */
-function brand(type: abstract new (...args: never[]) => Error, name: string): void {
+export function brand(type: abstract new (...args: never[]) => Error, name: string): void {
   const mark = Symbol.for(`detour-planner.${name}`);
   Object.defineProperty(type.prototype, mark, { value: true });
   Object.defineProperty(type, Symbol.hasInstance, {
@@ -19,6 +19,9 @@ export class UserError extends Error {
   readonly code = "USER_ERROR";
 }
 brand(UserError, "UserError");
+
+/** A `UserError` from one of the library's own tools, which ends the run instead of failing a step. */
+export class Misuse extends UserError {}
 
 /** Thrown by a tool to say exactly how it failed. What is left out is read from `kind` and `cause`. */
 export class ToolFailure extends Error {

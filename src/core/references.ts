@@ -58,11 +58,15 @@ export function wholeReference(value: unknown): Reference | undefined {
   return first?.[0] === value ? parse(value, first[1]) : undefined;
 }
 
+/** A whole string that is a reference but for a brace or two. */
+const UNBALANCED = /^\{?[\w-]+(?:[.[][^{}]*)?\}\}$|^\{\{[\w-]+(?:[.[][^{}]*)?\}?$/;
+
 /** Every reference in `value`, and the braces that hold something else. */
 export function scan(value: unknown): { references: Reference[]; malformed: string[] } {
   const references: Reference[] = [];
   const malformed: string[] = [];
   mapStrings((value ?? null) as Json, (text) => {
+    if ((text.startsWith("{{") || text.endsWith("}}")) && UNBALANCED.test(text)) malformed.push(text);
     if (!text.includes("{{")) return text;
     for (const [whole, inside] of text.matchAll(BRACES)) {
       const reference = parse(whole, inside);

@@ -65,6 +65,13 @@ const UsageSchema = z.object({
 });
 export type Usage = z.infer<typeof UsageSchema>;
 
+const TripwireSchema = z.object({
+  name: z.string(),
+  stage: z.enum(["input", "output"]),
+  output: z.unknown(),
+});
+export type Tripwire = z.infer<typeof TripwireSchema>;
+
 export const ReportSchema = z.object({
   version: z.number(),
   status: z.enum(["completed", "partial", "failed", "blocked"]),
@@ -76,6 +83,7 @@ export const ReportSchema = z.object({
   detours: z.array(DetourReportSchema),
   anomalies: z.array(AnomalySchema),
   usage: UsageSchema,
+  guardrail: TripwireSchema.optional().describe("The guardrail that blocked the run."),
 });
 /** What a run did and did not do. Code builds it, and it is plain JSON. */
 export type Report = z.infer<typeof ReportSchema>;

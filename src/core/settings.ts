@@ -29,6 +29,7 @@ export const LimitsSchema = z.strictObject({
   timeoutMs: duration.default(Infinity),
   toolTimeoutMs: duration.default(60_000),
   concurrency: whole(1).default(8),
+  maxDepth: whole(0).default(3),
   maxResultBytes: whole(1).default(16 * 1024 * 1024),
 });
 export type Limits = z.output<typeof LimitsSchema>;

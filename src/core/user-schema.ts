@@ -21,7 +21,7 @@ interface StandardIssue {
   path?: readonly (PropertyKey | { key: PropertyKey })[];
 }
 interface StandardSchema {
-  "~standard": { validate(value: unknown): Promise<{ issues?: readonly StandardIssue[] }> };
+  "~standard": { validate(value: unknown): Promise<{ value?: unknown; issues?: readonly StandardIssue[] }> };
 }
 
 export function isStandardSchema(schema: UserSchema): schema is StandardSchema {
@@ -71,13 +71,27 @@ function jsonSchemaIssues(schema: JsonSchema, value: unknown): SchemaIssue[] {
     });
 }
 
-/** How `value` misses `schema`; empty if it fits. */
-export async function schemaIssues(schema: UserSchema, value: unknown): Promise<SchemaIssue[]> {
-  if (!isStandardSchema(schema)) return jsonSchemaIssues(schema as JsonSchema, value);
-  const { issues = [] } = await schema["~standard"].validate(value);
-  return issues.map(({ path = [], message, code }) => ({
+/** `value` as the schema gives it back, with its defaults and transforms, or how it misses the schema. */
+export async function parseWith(
+  schema: UserSchema,
+  value: unknown,
+): Promise<{ value: unknown } | { issues: SchemaIssue[] }> {
+  if (!isStandardSchema(schema)) {
+    const issues = jsonSchemaIssues(schema as JsonSchema, value);
+    return issues.length > 0 ? { issues } : { value };
+  }
+  const parsed = await schema["~standard"].validate(value);
+  if (!parsed.issues) return { value: parsed.value };
+  const issues = parsed.issues.map(({ path = [], message, code }) => ({
     path: path.map((part) => (typeof part === "object" ? part.key : part) as string | number),
     message,
     aboutKeys: code === "unrecognized_keys",
   }));
+  return { issues };
+}
+
+/** How `value` misses `schema`; empty if it fits. */
+export async function schemaIssues(schema: UserSchema, value: unknown): Promise<SchemaIssue[]> {
+  const parsed = await parseWith(schema, value);
+  return "issues" in parsed ? parsed.issues : [];
 }

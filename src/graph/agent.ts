@@ -22,18 +22,26 @@ import { GraphState, InputState, OutputState } from "./state.js";
 export type DetourInput = z.input<typeof InputFields> & { messages?: BaseMessageLike[] | BaseMessageLike };
 
 /** What `invoke` returns. */
-export type DetourOutput = { report: Report; messages: BaseMessage[] };
+export type DetourOutput<Structured = Record<string, unknown>> = {
+  report: Report;
+  messages: BaseMessage[];
+  structuredResponse?: Structured;
+};
 
-type AgentState = DetourOutput & { run?: RunState; failures: Failure[]; activity?: string[] };
+type AgentState<Structured> = DetourOutput<Structured> & {
+  run?: RunState;
+  failures: Failure[];
+  activity?: string[];
+};
 type Channels<T> = { [K in keyof T]-?: LastValue<T[K]> };
 
 /** A compiled LangGraph graph. */
-export type DetourAgent = CompiledStateGraph<
-  AgentState,
-  Partial<AgentState>,
+export type DetourAgent<Structured = Record<string, unknown>> = CompiledStateGraph<
+  AgentState<Structured>,
+  Partial<AgentState<Structured>>,
   NodeName | typeof START,
   Channels<DetourInput>,
-  Channels<DetourOutput>
+  Channels<DetourOutput<Structured>>
 >;
 
 const NODES: Record<NodeName, (setup: Setup) => Node> = {
@@ -46,7 +54,9 @@ const NODES: Record<NodeName, (setup: Setup) => Node> = {
 };
 
 /** Builds an agent that plans a task as a graph of tool calls, runs it, and finds another way when a tool fails. */
-export function createDetourAgent(options: DetourAgentOptions): DetourAgent {
+export function createDetourAgent<Structured = Record<string, unknown>>(
+  options: DetourAgentOptions<Structured>,
+): DetourAgent<Structured> {
   const parsed = parseOptions(options);
   const setup = setupOf(parsed, systemEnv);
   const context = parsed.contextSchema as z.ZodObject | undefined;
@@ -57,9 +67,9 @@ export function createDetourAgent(options: DetourAgentOptions): DetourAgent {
   graph.addEdge(START, "guard");
   for (const name of names)
     graph.addConditionalEdges(name, (state) => route(name, state), [...new Set(Object.values(EDGES[name]))]);
-  const { checkpointer, store } = parsed;
+  const { checkpointer, store, name } = parsed;
   return asDetourGraph(
-    graph.compile({ checkpointer, store, name: "detour-planner" }),
+    graph.compile({ checkpointer, store, name }),
     setup,
-  ) as unknown as DetourAgent;
+  ) as unknown as DetourAgent<Structured>;
 }

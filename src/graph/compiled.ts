@@ -1,52 +1,23 @@
-import { coerceMessageLikeToMessage } from "@langchain/core/messages";
-import { CompiledStateGraph, isCommand, type PregelOptions } from "@langchain/langgraph";
-import { UserError } from "../core/errors.js";
+import { CompiledStateGraph, type LangGraphRunnableConfig, type PregelOptions } from "@langchain/langgraph";
 import { isRecord } from "../core/json.js";
-import { nearest } from "../core/validate.js";
-import { checkRunnable, INPUT_KEYS, readInput } from "../run/input.js";
+import { Redactor } from "../core/redact.js";
+import { errorFor } from "../core/strict.js";
+import { HIDDEN_TAG } from "../planner/model/types.js";
 import { CALLERS_LIMIT, isNested } from "../run/pregel.js";
 import { Invocation } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
+import { checkedContext, checkedInput } from "./entry.js";
+import { redactChunk } from "./stream-filter.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: LangGraph's graph types have no common supertype
-type AnyGraph = CompiledStateGraph<any, any, any>;
-// biome-ignore lint/suspicious/noExplicitAny: as above
-type AnyOptions = Partial<PregelOptions<any, any>>;
+type Loose = any;
+type AnyGraph = CompiledStateGraph<Loose, Loose, Loose>;
+type AnyOptions = Partial<PregelOptions<Loose, Loose>>;
 
-const KNOWN_KEYS: readonly string[] = [...INPUT_KEYS, "messages"];
+const SETUP = Symbol.for("detour-planner.setup");
 
-/** Checks an input before LangGraph stores it, so that a bad one leaves no trace in the thread. */
-async function checked(input: unknown, nested: boolean, setup: Setup): Promise<unknown> {
-  if (input === null || input === undefined || isCommand(input)) return input;
-  if (!isRecord(input)) throw new UserError('The input must be an object, such as { objective: "…" }.');
-  // A parent graph passes its whole state, in which other keys are no mistake.
-  for (const key of nested ? [] : Object.keys(input).filter((name) => !KNOWN_KEYS.includes(name))) {
-    const meant = nearest(key, KNOWN_KEYS);
-    if (meant && !(meant in input))
-      throw new UserError(`The input has an unknown key "${key}". Did you mean "${meant}"?`);
-  }
-  const given = input.messages ?? [];
-  const list = Array.isArray(given) ? given : [given];
-  let messages: ReturnType<typeof coerceMessageLikeToMessage>[];
-  try {
-    messages = list.map(coerceMessageLikeToMessage);
-  } catch {
-    throw new UserError(
-      'The input\'s messages are not valid. Pass messages such as { role: "user", content: "…" }.',
-    );
-  }
-  const run = readInput(input, messages);
-  await checkRunnable(run, setup);
-  const { goals, facts, plan, benefit } = run;
-  // Every field is written, so that none is left over from an input that never reached `guard`.
-  return {
-    objective: run.objective || undefined,
-    goals: goals.length > 0 ? goals : undefined,
-    facts,
-    plan,
-    benefit,
-    messages,
-  };
+export function setupOfGraph(graph: unknown): Setup | undefined {
+  return isRecord(graph) ? (Reflect.get(graph, SETUP) as Setup | undefined) : undefined;
 }
 
 /**
@@ -54,31 +25,56 @@ async function checked(input: unknown, nested: boolean, setup: Setup): Promise<u
  * parent graph's config overrides a child's own.
  */
 export function asDetourGraph(compiled: AnyGraph, setup: Setup): AnyGraph {
-  // biome-ignore lint/suspicious/noExplicitAny: as above
-  class DetourGraph extends CompiledStateGraph<any, any, any> {
-    override async *_streamIterator(input: unknown, options?: AnyOptions): AsyncGenerator {
+  class DetourGraph extends CompiledStateGraph<Loose, Loose, Loose> {
+    readonly [SETUP]: Setup = setup;
+
+    override async *_streamIterator(given: unknown, options?: AnyOptions): AsyncGenerator {
+      const input = await checkedInput(given, isNested(options), setup);
+      const bound: LangGraphRunnableConfig = { ...this.config, ...options };
       const invocation = new Invocation();
+      const config: AnyOptions = {
+        ...options,
+        context: (await checkedContext(bound, setup.contextSchema)) as AnyOptions["context"],
+        // The run's own limits end it. This one would only throw its work away.
+        recursionLimit: Number.MAX_SAFE_INTEGER,
+        durability: options?.durability === "exit" ? "exit" : "sync",
+        checkpointDuring: undefined,
+        configurable: {
+          ...options?.configurable,
+          [Invocation.KEY]: invocation,
+          [CALLERS_LIMIT]: options?.recursionLimit,
+        },
+      };
+      const early = new Redactor();
+      const ours = [options?.streamMode ?? []]
+        .flat()
+        .every((mode) => ["updates", "custom", "messages"].includes(mode));
       try {
-        yield* super._streamIterator(await checked(input, isNested(options), setup), {
-          ...options,
-          // The run's own limits end it. This one would only throw its work away.
-          recursionLimit: Number.MAX_SAFE_INTEGER,
-          durability: options?.durability === "exit" ? "exit" : "sync",
-          checkpointDuring: undefined,
-          configurable: {
-            ...options?.configurable,
-            [Invocation.KEY]: invocation,
-            [CALLERS_LIMIT]: options?.recursionLimit,
-          },
-        });
+        for await (const chunk of super._streamIterator(input, config)) {
+          yield ours ? chunk : redactChunk(chunk, invocation.redactor ?? early);
+        }
       } finally {
         await invocation.end();
       }
+      // Thrown only now, so that the thread holds the finished run and the streams have had all of it.
+      if (setup.strict && invocation.report && invocation.report.status !== "completed")
+        throw errorFor(invocation.report);
     }
 
-    /** `checked` has done this, with better messages. */
+    /** Plans and answers that are held back would otherwise show as a model's events. */
+    override streamEvents(input: Loose, options: Loose, streamOptions?: Loose): Loose {
+      const excludeTags = [...(streamOptions?.excludeTags ?? []), HIDDEN_TAG];
+      return super.streamEvents(input, options, { ...streamOptions, excludeTags });
+    }
+
+    /** `checkedInput` has done this, with better messages. */
     protected override async _validateInput<T>(input: T): Promise<T> {
       return input;
+    }
+
+    /** And `checkedContext` this. */
+    protected override async _validateContext<T>(context: T): Promise<T> {
+      return context;
     }
   }
   return new DetourGraph({ ...compiled });

@@ -1,9 +1,13 @@
+import { SystemMessage } from "@langchain/core/messages";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { isInteropZodObject } from "@langchain/core/utils/types";
 import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
 import { z } from "zod";
 import type { Env } from "../core/env.js";
+import { UserError } from "../core/errors.js";
+import { GuardrailsSchema } from "../core/guardrail.js";
 import { isRecord } from "../core/json.js";
+import { type StopReason, StopReasonSchema } from "../core/report.js";
 import { callback, LimitsSchema, RetrySchema } from "../core/settings.js";
 import { createToolbox } from "../core/toolbox.js";
 import { TraitsSchema } from "../core/traits.js";
@@ -12,11 +16,12 @@ import { parseUserValue } from "../core/validate.js";
 import { FIND_TOOLS, findTools, MOST_DESCRIBED } from "../planner/model/catalogue.js";
 import { ModelClient, type ModelOption } from "../planner/model/client.js";
 import { modelPlanner } from "../planner/model/planner.js";
+import { responseFormatOf } from "../planner/model/structured.js";
 import { THINK } from "../planner/model/think.js";
 import { routePlanner } from "../planner/route/planner.js";
 import type { Planner } from "../planner/seam.js";
 import type { Classify } from "../resilience/faults.js";
-import type { Setup } from "../run/setup.js";
+import type { ErrorHandler, Setup, Verify } from "../run/setup.js";
 
 const withMethod = <T>(method: string, wanted: string): z.ZodCustom<T, T> =>
   z.custom<T>((value) => isRecord(value) && typeof value[method] === "function", `expected ${wanted}`);
@@ -27,8 +32,19 @@ function isPlanner(value: unknown): boolean {
   return methods.length > 0 && methods.every((method) => typeof method === "function");
 }
 
+const handler = callback<ErrorHandler>().optional();
+const ErrorHandlersSchema = z.strictObject(
+  Object.fromEntries(StopReasonSchema.options.map((reason) => [reason, handler])) as Record<
+    StopReason,
+    typeof handler
+  >,
+);
+
 const OptionsSchema = z.strictObject({
-  tools: z.custom<readonly StructuredToolInterface[]>(Array.isArray, "expected an array of LangChain tools"),
+  name: z.string().min(1).default("detour-planner"),
+  tools: z
+    .custom<readonly StructuredToolInterface[]>(Array.isArray, "expected an array of LangChain tools")
+    .default([]),
   model: z.custom<ModelOption>().optional(),
   planners: z
     .array(
@@ -36,7 +52,13 @@ const OptionsSchema = z.strictObject({
     )
     .readonly()
     .optional(),
-  systemPrompt: z.string().optional(),
+  systemPrompt: z
+    .custom<string | SystemMessage>(
+      (value) => typeof value === "string" || SystemMessage.isInstance(value),
+      "expected a string or a SystemMessage",
+    )
+    .optional(),
+  responseFormat: z.custom<object>().optional(),
   contextSchema: z.custom<UserSchema>(isInteropZodObject, "expected a zod object").optional(),
   checkpointer: withMethod<BaseCheckpointSaver>(
     "putWrites",
@@ -47,20 +69,41 @@ const OptionsSchema = z.strictObject({
   classify: callback<Classify>().optional(),
   retry: RetrySchema.prefault({}),
   limits: LimitsSchema.prefault({}),
+  guardrails: GuardrailsSchema.prefault({}),
+  verify: callback<Verify>().optional(),
+  errorHandlers: ErrorHandlersSchema.default({}),
+  strict: z.boolean().default(false),
 });
 
 /** The options of `createDetourAgent`. */
-export type DetourAgentOptions = z.input<typeof OptionsSchema>;
+export type DetourAgentOptions<Structured = Record<string, unknown>> = Omit<
+  z.input<typeof OptionsSchema>,
+  "responseFormat"
+> & {
+  responseFormat?:
+    | { "~standard": { types?: { output: Structured } } }
+    | Record<string, unknown>
+    | readonly object[]
+    | { schema: object };
+};
 export type Options = z.output<typeof OptionsSchema>;
 
 export function parseOptions(options: unknown): Options {
+  if (isRecord(options) && "middleware" in options) {
+    throw new UserError(
+      "createDetourAgent: there is no `middleware`. Use `retry`, `limits`, `guardrails`, a list of models, or a tool's traits.",
+    );
+  }
   return parseUserValue(OptionsSchema, options, "createDetourAgent");
 }
 
 export function setupOf(options: Options, env: Env): Setup {
-  const { planners, systemPrompt, classify, retry, limits } = options;
+  const { planners, systemPrompt, responseFormat, contextSchema, classify, retry, limits } = options;
+  const { guardrails, verify, errorHandlers, strict } = options;
   const toolbox = createToolbox(options.tools, options.defaultTraits);
   const model = options.model === undefined ? undefined : new ModelClient(options.model);
+  if (responseFormat && !model)
+    throw new UserError("createDetourAgent: responseFormat needs a `model` to write the response.");
   if (model && !toolbox.has(THINK.info.name)) toolbox.set(THINK.info.name, THINK);
   if (model && toolbox.size > MOST_DESCRIBED && !toolbox.has(FIND_TOOLS)) {
     toolbox.set(FIND_TOOLS, findTools([...toolbox.values()].map(({ info }) => info)));
@@ -77,7 +120,13 @@ export function setupOf(options: Options, env: Env): Setup {
     planners: forPlans,
     ladder: (planners ?? builtIn).filter(({ detour }) => detour),
     plansFreely: forPlans.some(({ name }) => name !== route.name),
-    systemPrompt,
+    systemPrompt: typeof systemPrompt === "object" ? systemPrompt.text : systemPrompt,
+    responseFormat: responseFormat === undefined ? undefined : responseFormatOf(responseFormat),
+    contextSchema,
+    guardrails,
+    verify,
+    errorHandlers,
+    strict,
     classify,
     retry,
     limits,

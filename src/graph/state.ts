@@ -29,9 +29,11 @@ const failures = withLangGraph(z.array(FailureSchema).describe("The failure log 
 
 const report = ReportSchema.optional().describe("What the run did and did not do.");
 
+const structuredResponse = z.unknown().optional().describe("The answer in the shape of `responseFormat`.");
+
 export const InputState: z.ZodObject = InputFields.extend({ messages });
 
-export const OutputState: z.ZodObject = z.object({ report, messages });
+export const OutputState: z.ZodObject = z.object({ report, messages, structuredResponse });
 
 /** Results are not here but in the journal: some checkpointers store the whole state again at every superstep. */
 export const GraphState: z.ZodObject = InputFields.extend({
@@ -40,4 +42,5 @@ export const GraphState: z.ZodObject = InputFields.extend({
   failures,
   activity: z.array(z.string()).optional().describe("What the last node did."),
   report,
+  structuredResponse,
 });

@@ -48,6 +48,7 @@ export function apply(ledger: Ledger, entry: Entry): void {
       applyRevision(ledger, entry.revision);
       ledger.planning = entry.revision.more ? "open" : "closed";
       ledger.planned = true;
+      ledger.objected = false;
       ledger.answer = entry.answer;
       break;
     case "results":
@@ -112,8 +113,20 @@ export function apply(ledger: Ledger, entry: Entry): void {
       ledger.anomalies.push(entry.anomaly);
       break;
     case "stop":
-      if (!ledger.halted) ledger.stop = entry;
+      if (!ledger.halted || entry.guardrail) ledger.stop = entry;
       break;
+    case "cleared":
+      ledger.cleared = true;
+      break;
+    case "objection":
+      Object.assign(ledger, { objection: entry, objected: true, planning: "open", answer: undefined });
+      break;
+    case "childSpent": {
+      const { type: _type, steps, ...usage } = entry;
+      ledger.stepsStarted += steps;
+      for (const key of Object.keys(usage) as (keyof typeof usage)[]) ledger.usage[key] += usage[key];
+      break;
+    }
     case "elapsed":
       ledger.usage.ms += entry.ms;
       break;

@@ -1,6 +1,6 @@
 import type { Fault } from "../core/fault.js";
 import type { Json, JsonObject } from "../core/json.js";
-import type { Anomaly, DetourReport, StopReason } from "../core/report.js";
+import type { Anomaly, DetourReport, StopReason, Tripwire, Usage } from "../core/report.js";
 import type { Effect, Goal, Plan, Step } from "../core/shapes.js";
 
 /** What a run was asked to do. */
@@ -77,7 +77,12 @@ export type Entry =
   | { type: "modelCall"; inputTokens: number; outputTokens: number }
   | { type: "dropModel"; label: string }
   | { type: "anomaly"; anomaly: Anomaly }
-  | { type: "stop"; reason: Exclude<StopReason, "done">; message: string }
+  | { type: "stop"; reason: Exclude<StopReason, "done">; message: string; guardrail?: Tripwire }
+  /** The input guardrails that run beside planning have passed. */
+  | { type: "cleared" }
+  /** `verify` sent the run back to planning. */
+  | { type: "objection"; reason: string; answer: string }
+  | ({ type: "childSpent"; steps: number } & Omit<Usage, "ms">)
   | { type: "elapsed"; ms: number };
 
 export type EntryOf<T extends Entry["type"]> = Extract<Entry, { type: T }>;

@@ -40,6 +40,11 @@ export class Ledger {
   planned = false;
   /** The answer that came with a plan of no steps. */
   answer?: string;
+  /** The latest objection of `verify`. */
+  objection?: EntryOf<"objection">;
+  /** No plan has answered that objection yet. */
+  objected = false;
+  cleared = false;
   stop?: EntryOf<"stop">;
 
   goal(id: string): GoalState {
@@ -77,6 +82,10 @@ export class Ledger {
   /** Without a model or a plan, the steps already planned can still run. Every other stop ends the run. */
   get halted(): boolean {
     return this.stop !== undefined && this.stop.reason !== "modelError" && this.stop.reason !== "noPlan";
+  }
+
+  get blocked(): boolean {
+    return this.stop?.reason === "refusal" || this.stop?.reason === "guardrail";
   }
 
   get slips(): Task[] {

@@ -1,6 +1,5 @@
-import { HumanMessage } from "@langchain/core/messages";
-import { textOf } from "../planner/model/message.js";
 import { leftInDoubt } from "../run/earlier-run.js";
+import { guardInput } from "../run/guardrails.js";
 import { INPUT_KEYS, readInput } from "../run/input.js";
 import { Invocation } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
@@ -12,16 +11,15 @@ export function guard(setup: Setup): Node {
     const input = readInput(state, state.plan || state.goals ? [] : state.messages);
     const doubts = state.run && state.run.needs !== "nothing" ? await leftInDoubt(state.run.id, config) : [];
     const run = await Invocation.of(config).start(config, setup);
-    const last = state.messages.findLast(({ type }) => type === "human" || type === "ai");
-    const spoken = !input.objective || (last?.type === "human" && textOf(last) === input.objective);
     return visiting(run, setup, state, config, async (visit) => {
       visit.record({ type: "begin", input });
       for (const anomaly of doubts) visit.flag(anomaly);
+      await guardInput(visit, false);
       return {
         ...Object.fromEntries(INPUT_KEYS.map((key) => [key, undefined])),
-        ...(!spoken && { messages: [new HumanMessage(input.objective)] }),
         failures: null,
         report: undefined,
+        structuredResponse: undefined,
       };
     });
   };

@@ -86,6 +86,15 @@ export interface Host extends Knowledge {
   flag(anomaly: Anomaly): void;
 }
 
+/** Where a running tool stands. The library's own tools read it from their config, under `PLACE`. */
+export interface Place<H extends Host = Host> {
+  host: H;
+  goal: string;
+  step: string;
+}
+
+export const PLACE = "__detour_place";
+
 /** The key of the host in a request. It survives a spread, so a user's planner can wrap a built-in one. */
 export const HOST = Symbol.for("detour-planner.host");
 

@@ -17,7 +17,8 @@ function* linesOf(event: DetourEvent): Generator<string> {
       for (const step of event.steps.slice(0, MOST_LINES)) yield stepLine(step);
       return;
     case "stepEnd":
-      if (event.status === "done") yield `done ${event.step}: ${JSON.stringify(event.preview)}`;
+      if (event.status === "done")
+        yield `done ${event.step}${"preview" in event ? `: ${JSON.stringify(event.preview)}` : ""}`;
       return;
     case "retry":
       yield `retry ${event.step} in ${event.delayMs} ms: ${event.message}`;

@@ -20,16 +20,17 @@ function ofStep({ step }: Task): { step: string; goal: string; tool: string } {
   return { step: step.id, goal: step.goal, tool: step.tool };
 }
 
-function endEvents(task: Task, redactor: Redactor): DetourEvent[] {
+function endEvents(task: Task, redactor: Redactor, previews: boolean): DetourEvent[] {
   if (task.status === "running") return [];
   const end = { type: "stepEnd", ...ofStep(task), status: stepStatus(task) } as const;
   if (task.failure)
     return [end, { type: "failure", failure: redactFailure(failureOf(task.failure), redactor) }];
+  if (!previews) return [end];
   return [{ ...end, preview: preview(task.result?.value, BRIEF, (value) => redactor.value(value)) }];
 }
 
 /** What listeners are told of an entry that has just been applied. */
-export function eventsOf(entry: Entry, ledger: Ledger, redactor: Redactor): DetourEvent[] {
+export function eventsOf(entry: Entry, ledger: Ledger, redactor: Redactor, previews: boolean): DetourEvent[] {
   switch (entry.type) {
     case "plan": {
       const goals = [...ledger.goals.values()].map(({ goal: { id, description, wants } }) => ({
@@ -47,14 +48,14 @@ export function eventsOf(entry: Entry, ledger: Ledger, redactor: Redactor): Deto
       return [{ type: "detour", detour: redactor.value(entry.detour) }];
     case "open":
     case "result":
-      return endEvents(ledger.task(entry.task), redactor);
+      return endEvents(ledger.task(entry.task), redactor, previews);
     case "start":
     case "fault": {
       const task = ledger.task(entry.task);
       const element = task.step.forEach ? { element: entry.element } : {};
       const call = { ...ofStep(task), attempt: ledger.call(entry).attempts, ...element };
       if (entry.type === "start") return [{ type: "stepStart", ...call }];
-      if (entry.retryAt === undefined) return endEvents(task, redactor);
+      if (entry.retryAt === undefined) return endEvents(task, redactor, previews);
       const { kind, message } = entry.fault;
       return [
         { type: "retry", ...call, kind, message: redactor.text(message), delayMs: entry.retryAt - entry.at },

@@ -1,5 +1,5 @@
 import { isGraphInterrupt } from "@langchain/langgraph";
-import { Stop, UserError } from "../core/errors.js";
+import { Misuse, Stop, UserError } from "../core/errors.js";
 import type { Fault } from "../core/fault.js";
 import { isRecord } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
@@ -55,7 +55,7 @@ function recordError(visit: Visit, made: Made, fault: Fault, error: unknown): vo
       `Tool "${tool.info.name}" called interrupt(). Give createDetourAgent a checkpointer.`,
     );
   }
-  if (tool === THINK && error instanceof UserError) throw error;
+  if (error instanceof Misuse) throw error;
   const raw = tool === THINK && error instanceof DeadlineError ? unsummarised(call.args) : undefined;
   if (raw !== undefined) {
     flag(

@@ -1,35 +1,20 @@
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
-import { Stop } from "../core/errors.js";
 import type { Fault } from "../core/fault.js";
-import { callKey, type Tool } from "../core/toolbox.js";
+import { callKey } from "../core/toolbox.js";
 import { uuidOf } from "../memory/shelf.js";
 import type { Call, Task } from "../memory/task.js";
 import { repeatOf, reusableCall } from "../planner/checks/repeats.js";
-import { exceeds } from "../planner/cost-gate.js";
-import { THINK, THINK_HOST } from "../planner/model/think.js";
+import { PLACE, type Place } from "../planner/seam.js";
 import { attempt } from "../resilience/attempt.js";
 import { neverSent } from "../resilience/faults.js";
+import { toolStop } from "./budget.js";
 import { idOf, recordOutcome } from "./outcome.js";
 import { CALLERS_LIMIT, isolated } from "./pregel.js";
 import { recordFault } from "./retry.js";
 import { STEP_INFO, type StepInfo } from "./step-info.js";
-import type { Visit } from "./visit.js";
+import { PARENT, type Visit } from "./visit.js";
 
-/** Throws the `Stop` if one more attempt would pass a limit. */
-function checkLimits({ ledger, setup: { limits } }: Visit, tool: Tool, call: Call): void {
-  if (call.attempts === 0 && ledger.stepsStarted >= limits.maxSteps) {
-    throw new Stop("maxSteps", `The run reached limits.maxSteps (${limits.maxSteps}).`);
-  }
-  if (exceeds(ledger.usage.cost + tool.info.cost, limits.maxCost)) {
-    const next = `${tool.info.name} costs ${tool.info.cost}`;
-    throw new Stop(
-      "maxCost",
-      `The run has spent ${ledger.usage.cost} of limits.maxCost (${limits.maxCost}), and ${next}.`,
-    );
-  }
-}
-
-function configFor(visit: Visit, task: Task, call: Call, tool: Tool): LangGraphRunnableConfig {
+function configFor(visit: Visit, task: Task, call: Call): LangGraphRunnableConfig {
   const idempotencyKey = uuidOf(`${visit.run.id}/${task.number}/${call.element}`);
   const info: StepInfo = { stepId: task.step.id, attempt: call.attempts, idempotencyKey };
   // Spaced so that a tool can run many subgraphs, and a retry starts them afresh.
@@ -39,10 +24,13 @@ function configFor(visit: Visit, task: Task, call: Call, tool: Tool): LangGraphR
     ...config.configurable,
     ...isolated(config, call, serial),
     [STEP_INFO]: info,
-    [THINK_HOST]: tool === THINK ? { host: visit, goal: task.step.goal, step: task.step.id } : undefined,
+    [PLACE]: { host: visit, goal: task.step.goal, step: task.step.id } satisfies Place,
+    [PARENT]: undefined,
   };
   const recursionLimit: number = config.configurable?.[CALLERS_LIMIT] ?? 25;
-  return Object.assign(config, { configurable, recursionLimit, toolCallId: idempotencyKey });
+  // What tools written for createAgent expect to find on their runtime.
+  const runtime = { toolCallId: idempotencyKey, state: { messages: visit.thread } };
+  return Object.assign(config, { configurable, recursionLimit }, runtime);
 }
 
 /** Why the call must fail without being sent. */
@@ -78,8 +66,7 @@ export async function perform(visit: Visit, task: Task, call: Call): Promise<voi
       ms: 0,
     });
 
-  visit.checkSignal();
-  checkLimits(visit, tool, call);
+  visit.checkBudget((ledger, limits) => toolStop(ledger, limits, tool.info, call.attempts === 0));
   visit.record({ type: "start", ...id, key, cost: tool.info.cost });
   if (task.effect !== "read") {
     try {
@@ -92,7 +79,7 @@ export async function perform(visit: Visit, task: Task, call: Call): Promise<voi
   }
   const { env } = visit.setup;
   const startedAt = env.now();
-  const config = configFor(visit, task, call, tool);
+  const config = configFor(visit, task, call);
   const outcome = await attempt(
     { tool, args: call.args, effect: task.effect, config, signal: visit.signal },
     visit.setup,

@@ -44,9 +44,11 @@ async function askForPlan(visit: Visit, log: readonly Failure[]): Promise<void> 
     remaining: ledger.tasks.filter(isUnstarted).map(({ step }) => step),
     slips: ledger.slips.map((task) => slipOf(ledger, task)),
   };
+  const { reason = "", answer } = ledger.objection ?? {};
+  const objections = ledger.objected ? [{ planner: "verify", proposal: { answer }, reasons: [reason] }] : [];
   const { accepted, rejected } = await askPlanners<AcceptedPlan>(visit, {
     planners: setup.planners,
-    ask: (planner, earlier) => planner.plan?.({ ...request, rejected: earlier }),
+    ask: (planner, earlier) => planner.plan?.({ ...request, rejected: [...objections, ...earlier] }),
     judge: async (_planner, proposal) => {
       const vetted = await vetPlan(visit, proposal, true);
       return "problems" in vetted ? { reasons: vetted.problems } : { accepted: vetted };

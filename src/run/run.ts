@@ -1,6 +1,7 @@
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
 import { UserError } from "../core/errors.js";
 import { Redactor } from "../core/redact.js";
+import type { Report } from "../core/report.js";
 import { apply } from "../memory/apply.js";
 import type { Entry } from "../memory/entries.js";
 import type { Journal } from "../memory/journal.js";
@@ -48,10 +49,16 @@ export class Run {
 /** Lives as long as one invocation of the graph, so that its nodes share a run without reading it again. */
 export class Invocation {
   static readonly KEY = "__detour_invocation";
+  /** The report, once the run has ended in this invocation. */
+  report?: Report;
   private run?: Run;
 
   static of(config: LangGraphRunnableConfig): Invocation {
     return config.configurable?.[Invocation.KEY] ?? new Invocation();
+  }
+
+  get redactor(): Redactor | undefined {
+    return this.run?.redactor;
   }
 
   async start(config: LangGraphRunnableConfig, setup: Setup): Promise<Run> {

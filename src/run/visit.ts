@@ -5,6 +5,7 @@ import { Stop } from "../core/errors.js";
 import type { DetourEvent } from "../core/events.js";
 import type { Redactor } from "../core/redact.js";
 import type { Anomaly } from "../core/report.js";
+import type { Limits } from "../core/settings.js";
 import type { Toolbox } from "../core/toolbox.js";
 import type { Entry } from "../memory/entries.js";
 import type { Ledger } from "../memory/ledger.js";
@@ -12,10 +13,14 @@ import type { ModelClient, ModelHost } from "../planner/model/client.js";
 import type { Host } from "../planner/seam.js";
 import { diagnoseWith } from "../resilience/faults.js";
 import { Activity } from "./activity.js";
+import { modelStop, spendingOf, spentBetween } from "./budget.js";
 import { eventsOf } from "./events.js";
 import { ancestorsSaved } from "./pregel.js";
 import type { Run } from "./run.js";
 import type { Setup } from "./setup.js";
+
+/** The config key under which a child agent finds the visit that called it. */
+export const PARENT = "__detour_parent";
 
 /** One node's turn with the run. */
 export class Visit implements Host {
@@ -24,6 +29,8 @@ export class Visit implements Host {
   readonly toolbox: Toolbox;
   readonly model?: ModelClient;
   readonly systemPrompt?: string;
+  /** The visit of the agent that called this one as a tool. */
+  readonly parent?: Visit;
   readonly activity = new Activity();
   /** Fires when the caller aborts, or with a `Stop` when the run's time is up. */
   readonly signal: AbortSignal;
@@ -42,6 +49,7 @@ export class Visit implements Host {
     this.toolbox = setup.toolbox;
     this.model = setup.model;
     this.systemPrompt = setup.systemPrompt;
+    this.parent = config.configurable?.[PARENT];
     this.signal = this.controller.signal;
     setMaxListeners(0, this.signal);
     this.since = setup.env.now();
@@ -72,9 +80,30 @@ export class Visit implements Host {
     this.signal.throwIfAborted();
   }
 
+  /** Throws the first stop that `check` finds in this run or one above it, and stops that run too. */
+  checkBudget(check: (ledger: Ledger, limits: Limits) => Stop | undefined): void {
+    this.checkSignal();
+    for (let visit: Visit | undefined = this; visit; visit = visit.parent) {
+      const stop = check(visit.ledger, visit.setup.limits);
+      if (!stop) continue;
+      visit.stop(stop);
+      throw stop;
+    }
+  }
+
+  /** Ends the work that is under way in this visit. */
+  cancel(stop: Stop): void {
+    this.controller.abort(stop);
+  }
+
   record(entry: Entry): void {
+    const before = this.parent && spendingOf(this.ledger);
     this.run.record(entry);
-    for (const event of eventsOf(entry, this.ledger, this.redactor)) this.emit(event);
+    const spent = before && spentBetween(before, spendingOf(this.ledger));
+    if (spent) this.parent?.record({ type: "childSpent", ...spent });
+    // A result may turn out to be the answer that an output guardrail blocks.
+    const previews = this.setup.guardrails.output.length === 0;
+    for (const event of eventsOf(entry, this.ledger, this.redactor, previews)) this.emit(event);
   }
 
   emit(event: DetourEvent): void {
@@ -104,22 +133,17 @@ export class Visit implements Host {
   }
 
   get modelHost(): ModelHost {
-    const { env, retry, limits, classify } = this.setup;
-    const { usage, droppedModels } = this.ledger;
+    const { env, retry, classify } = this.setup;
     return {
       config: this.config,
       signal: this.signal,
       env,
       retry,
       diagnose: (error) => diagnoseWith(classify, error, env.now()),
-      beforeCall: () => {
-        this.checkSignal();
-        if (usage.inputTokens + usage.outputTokens < limits.maxTokens) return;
-        throw new Stop("maxTokens", `The run reached limits.maxTokens (${limits.maxTokens}).`);
-      },
+      beforeCall: () => this.checkBudget(modelStop),
       onCall: ({ inputTokens, outputTokens }) =>
         this.record({ type: "modelCall", inputTokens, outputTokens }),
-      dropped: droppedModels,
+      dropped: this.ledger.droppedModels,
       drop: (label, why) => {
         this.record({ type: "dropModel", label });
         this.flag({

@@ -68,6 +68,8 @@ export function answerPrompt(host: Host, report: Report, closing?: string): Answ
         fence("Results:", results.text) || "There are no results.",
         report.status !== "completed" &&
           fence("What went wrong:", showAll(troubles, Math.min(free * 0.08, 6000), 500, redactor).text),
+        ledger.answer && `A draft of the answer: ${ledger.answer}`,
+        ledger.objection && `An earlier answer was turned down: ${redactor.text(ledger.objection.reason)}`,
         closing,
       );
       return promptOf({ stable: ANSWERING, systemPrompt, thread, ask, room: free * 0.12 });
@@ -79,12 +81,17 @@ export function answerPrompt(host: Host, report: Report, closing?: string): Answ
   };
 }
 
-/** The model's answer from the results; empty if it gave none. */
-export async function writeAnswer(host: Host, model: ModelClient, report: Report): Promise<string> {
+/** The model's answer from the results, and its message's id. `visible` lets its tokens be streamed. */
+export async function writeAnswer(
+  host: Host,
+  model: ModelClient,
+  report: Report,
+  visible: boolean,
+): Promise<{ text: string; id?: string }> {
   const { messages, flagCut } = answerPrompt(host, report);
-  const reply = await model.ask({ name: "answer", messages, visible: true }, host.modelHost);
+  const reply = await model.ask({ name: "answer", messages, visible }, host.modelHost);
   flagCut();
   if (reply.cutOff)
     host.flag({ kind: "answerCut", message: "The model's answer was cut off at its output limit." });
-  return withoutThinking(reply.text).trim();
+  return { text: withoutThinking(reply.text).trim(), id: reply.message.id };
 }

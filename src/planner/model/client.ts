@@ -13,6 +13,9 @@ export type { ChatModel, ModelHost, ModelOption, ModelReply, ModelRequest, Reply
 
 const MAX_SHRINKS = 3;
 
+/** A reply failed after part of it had reached a listener, so it cannot be asked for again. */
+export class BrokenOff extends Stop {}
+
 type Outcome = { reply: ModelReply } | { why: string };
 
 /** Asks the models of the `model` option, and is the only layer that retries them. */
@@ -74,7 +77,7 @@ export class ModelClient {
       const { kind, message, retryable, retryAfterMs } = host.diagnose(sent.error);
       if (kind === "refusal") throw refusal(label, message);
       if (sent.shown) {
-        throw new Stop(
+        throw new BrokenOff(
           "modelError",
           `The model ${label} failed after part of its reply was streamed: ${message}`,
         );

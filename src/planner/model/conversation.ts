@@ -3,6 +3,9 @@ import { clip } from "../../core/json.js";
 import { textOf } from "./message.js";
 import { paragraphs } from "./show.js";
 
+/** Marks the reply to an input that a guardrail blocked. */
+export const BLOCKED_INPUT = "detour_blocked_input";
+
 export interface PromptParts {
   /** The same for every run, so that a provider's cache hits. */
   stable: string;
@@ -19,8 +22,12 @@ export interface PromptParts {
 function turnsOf(earlier: readonly BaseMessage[], room: number): { human: boolean; text: string }[] {
   const turns: { human: boolean; text: string }[] = [];
   let left = room;
+  let blocked = false;
   for (const message of earlier.toReversed()) {
     if (left <= 0) break;
+    // What a guardrail blocked must not reach the model as part of a later run's conversation.
+    if (message.type === "ai") blocked = BLOCKED_INPUT in (message.response_metadata ?? {});
+    if (blocked) continue;
     const said = textOf(message);
     if (message.type === "system" || said === "") continue;
     const text = clip(
@@ -39,7 +46,8 @@ function turnsOf(earlier: readonly BaseMessage[], room: number): { human: boolea
 
 /** One system message, the conversation so far, and one user message with what is asked now. */
 export function promptOf({ stable, systemPrompt, thread, ask, room }: PromptParts): BaseMessage[] {
-  const at = thread.findLastIndex(({ type }) => type === "human");
+  const last = thread.findLastIndex(({ type }) => type !== "system");
+  const at = thread[last]?.type === "human" ? last : -1;
   const instructions = thread.filter(({ type }) => type === "system").map(textOf);
   const turns = turnsOf(
     thread.filter((_, index) => index !== at),

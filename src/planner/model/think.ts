@@ -2,19 +2,16 @@ import { HumanMessage, SystemMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { tool } from "@langchain/core/tools";
 import { z } from "zod";
-import { ToolFailure } from "../../core/errors.js";
+import { Misuse, ToolFailure, UserError } from "../../core/errors.js";
 import { asText, type Json, type JsonObject } from "../../core/json.js";
 import { describeTool, type Tool } from "../../core/toolbox.js";
 import { withTraits } from "../../core/traits.js";
-import type { Host } from "../seam.js";
+import { PLACE, type Place } from "../seam.js";
 import type { ModelClient } from "./client.js";
 import { roomLeft } from "./conversation.js";
 import { THINKING } from "./instructions.js";
 import { readReply, withoutThinking } from "./reply.js";
 import { fence, paragraphs, show } from "./show.js";
-
-/** The config key under which a `think` step finds its run. */
-export const THINK_HOST = "__detour_think";
 
 const USUAL_ROOM = 200_000;
 const AS_JSON = "Reply with one JSON object and nothing else.";
@@ -29,7 +26,7 @@ async function think(
   { task, input, as }: z.infer<typeof ThinkSchema>,
   config: RunnableConfig,
 ): Promise<Json> {
-  const place: { host: Host; goal: string; step: string } = config.configurable?.[THINK_HOST];
+  const place: Place = config.configurable?.[PLACE];
   const { host, goal, step } = place;
   const { redactor } = host;
   let cut = false;
@@ -44,7 +41,11 @@ async function think(
     return [new SystemMessage(paragraphs(host.systemPrompt, THINKING)), new HumanMessage(ask)];
   };
   const modelHost = { ...host.modelHost, config, signal: config.signal };
-  const reply = await (host.model as ModelClient).ask({ name: "think", messages }, modelHost);
+  const reply = await (host.model as ModelClient)
+    .ask({ name: "think", messages }, modelHost)
+    .catch((error: unknown) => {
+      throw error instanceof UserError ? new Misuse(error.message) : error;
+    });
   if (cut)
     host.flag({
       kind: "resultCut",

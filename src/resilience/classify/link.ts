@@ -77,7 +77,8 @@ function readAlone(value: unknown): Link {
   const whole = typeof value === "string" ? value.slice(0, MAX_TEXT) : getText(value, "message");
   const message = whole.replace(/Troubleshooting URL: \S*/g, "").trim();
   const code = get(value, "code");
-  const retryable = get(value, "retryable");
+  // The AWS SDK 2 stamps its own timeouts as retryable, beside a `time`. That is no word that a repeat is safe.
+  const retryable = get(value, "time") instanceof Date ? undefined : get(value, "retryable");
   return {
     value,
     names: [getText(value, "name"), getText(value, "constructor", "name")].filter(Boolean),

@@ -79,6 +79,8 @@ export function anomaliesOf(known: Knowledge, goals: readonly GoalReport[]): Ano
   const anomalies: (Anomaly | undefined)[] = [
     ledger.stop && { kind: ledger.stop.reason, message: ledger.stop.message },
   ];
+  if (ledger.objected)
+    anomalies.push({ kind: "unverified", message: `verify objected: ${ledger.objection?.reason}` });
   for (const { id, status } of goals) {
     const state = ledger.goal(id);
     const unmet = new Set(unmetTasks(ledger, state));

@@ -28,7 +28,7 @@ function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport 
 }
 
 function statusOf(ledger: Ledger, goals: readonly GoalReport[]): Report["status"] {
-  if (ledger.stop?.reason === "refusal" || ledger.stop?.reason === "guardrail") return "blocked";
+  if (ledger.blocked) return "blocked";
   const missed = goals.filter(({ status }) => status !== "achieved");
   if (missed.length === 0 && ledger.planning === "closed") return "completed";
   if (missed.some(({ id }) => ledger.goal(id).goal.required)) return "failed";
@@ -60,5 +60,6 @@ export function buildReport(known: Knowledge, redactor: Redactor, ms: number): R
       message: redactor.text(anomaly.message),
     })),
     usage: { ...ledger.usage, ms },
+    guardrail: redactor.value(ledger.stop?.guardrail),
   };
 }

@@ -56,7 +56,7 @@ export function goalReport(known: Knowledge, state: GoalState): GoalReport {
   const { value, source } = resultOf(known, state);
   const unmet = unmetTasks(ledger, state);
   if (value === undefined) {
-    const mayDefault = !state.inDoubt && !unmet.some(barsDefault) && ledger.stop?.reason !== "refusal";
+    const mayDefault = !state.inDoubt && !unmet.some(barsDefault) && !ledger.blocked;
     return goal.default !== undefined && mayDefault ? report("defaulted", goal.default) : report("skipped");
   }
   const used = [

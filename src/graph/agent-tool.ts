@@ -1,0 +1,95 @@
+import type { StructuredToolInterface } from "@langchain/core/tools";
+import { tool } from "@langchain/core/tools";
+import type { LangGraphRunnableConfig } from "@langchain/langgraph";
+import { z } from "zod";
+import { Misuse, ToolFailure, UserError } from "../core/errors.js";
+import { clip } from "../core/json.js";
+import type { Report } from "../core/report.js";
+import type { Effect } from "../core/shapes.js";
+import { DetourError } from "../core/strict.js";
+import { withTraits } from "../core/traits.js";
+import { parseUserValue } from "../core/validate.js";
+import { HIDDEN_TAGS } from "../planner/model/types.js";
+import { PLACE, type Place } from "../planner/seam.js";
+import type { Setup } from "../run/setup.js";
+import { PARENT, type Visit } from "../run/visit.js";
+import type { DetourAgent, DetourOutput } from "./agent.js";
+import { setupOfGraph } from "./compiled.js";
+
+const OptionsSchema = z.strictObject({ name: z.string().min(1), description: z.string().min(1) });
+
+const ArgsSchema = z.object({
+  objective: z.string().describe("The task, in full. The agent sees nothing else of this conversation."),
+  facts: z.record(z.string(), z.unknown()).optional().describe("Values that it needs, by name."),
+});
+
+/** An agent reads only if all its tools do. */
+function effectOf({ toolbox }: Setup): Effect | undefined {
+  const effects = [...toolbox.values()].map(({ info }) => info.effect);
+  if (effects.every((effect) => effect === "read")) return "read";
+  return effects.some((effect) => effect === "write" || effect === "idempotent") ? "write" : undefined;
+}
+
+function checkDepth(parent: Visit | undefined, name: string): void {
+  for (let [above, depth] = [parent, 1]; above; [above, depth] = [above.parent, depth + 1]) {
+    const { maxDepth } = above.setup.limits;
+    if (depth <= maxDepth) continue;
+    const message = `The agent "${name}" was not started: it would be nested deeper than limits.maxDepth (${maxDepth})`;
+    throw new ToolFailure(message, { kind: "invalidInput", retryable: false, mayHaveApplied: false });
+  }
+}
+
+function failureOf(name: string, report: Report, setup: Setup): ToolFailure {
+  const mayWrite = (toolName: string): boolean => setup.toolbox.get(toolName)?.info.effect !== "read";
+  const mayHaveApplied =
+    report.steps.some(
+      (step) => mayWrite(step.tool) && (step.result !== undefined || step.status === "inDoubt"),
+    ) || report.failures.some((failure) => mayWrite(failure.tool) && failure.mayHaveApplied);
+  // A guardrail or a refusal is a decision, which the parent must not find a way around.
+  const kind = report.status === "blocked" ? "denied" : "badResult";
+  const message = `The agent "${name}" ended ${report.status}. It said: ${clip(report.answer ?? "", 1500)}`;
+  return new ToolFailure(message, { kind, retryable: false, mayHaveApplied });
+}
+
+/** Makes an agent a tool. In another agent it shares that run's budget and signal, and fails unless it completes. */
+export function agentTool<Structured>(
+  agent: DetourAgent<Structured>,
+  options: z.input<typeof OptionsSchema>,
+): StructuredToolInterface {
+  const setup = setupOfGraph(agent);
+  if (!setup) throw new UserError("agentTool: the first argument must be what createDetourAgent returned.");
+  const { name, description } = parseUserValue(OptionsSchema, options, "agentTool");
+
+  const delegate = async (
+    args: z.infer<typeof ArgsSchema>,
+    config: LangGraphRunnableConfig,
+  ): Promise<unknown> => {
+    const place: Place<Visit> | undefined = config.configurable?.[PLACE];
+    checkDepth(place?.host, name);
+    const configurable = { ...config.configurable, [PARENT]: place?.host };
+    // The child's events and words are its own: on the parent's streams they would pass for the parent's.
+    const own = { ...config, runName: name, configurable, tags: HIDDEN_TAGS, writer: (): void => {} };
+    const { report, structuredResponse } = await agent
+      .invoke(args, own)
+      .catch((error: unknown): DetourOutput<Structured> => {
+        if (error instanceof DetourError) return { report: error.report, messages: [] };
+        throw error instanceof UserError ? new Misuse(`The agent "${name}": ${error.message}`) : error;
+      });
+    for (const { kind, message } of report.anomalies) {
+      place?.host.flag({
+        kind,
+        message: `In the agent "${name}": ${message}`,
+        goal: place.goal,
+        step: place.step,
+      });
+    }
+    if (report.status !== "completed") throw failureOf(name, report, setup);
+    return structuredResponse ?? report.answer;
+  };
+  // The child's calls are charged one by one, and its own limits end it.
+  return withTraits(tool(delegate, { name, description, schema: ArgsSchema }), {
+    effect: effectOf(setup),
+    cost: 0,
+    timeoutMs: Infinity,
+  });
+}

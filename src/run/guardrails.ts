@@ -1,0 +1,95 @@
+import { RunnableLambda } from "@langchain/core/runnables";
+import { isGraphBubbleUp } from "@langchain/langgraph";
+import { Stop } from "../core/errors.js";
+import type { GuardrailVerdict, OutputSubject } from "../core/guardrail.js";
+import { clip, isRecord } from "../core/json.js";
+import type { Tripwire } from "../core/report.js";
+import { toJson } from "../core/to-json.js";
+import { HIDDEN_TAGS } from "../planner/model/types.js";
+import { diagnose } from "../resilience/classify.js";
+import { withDeadline } from "../resilience/deadline.js";
+import type { Visit } from "./visit.js";
+
+interface Guardrail<T> {
+  name: string;
+  execute(subject: T): GuardrailVerdict | Promise<GuardrailVerdict>;
+}
+
+type Own<T> = Omit<T, "messages" | "context" | "signal">;
+
+const LARGEST_OUTPUT = 64 * 1024;
+
+/** What the guardrail said, if it trips. One that throws, hangs or gives no verdict trips too. */
+async function judge<T>(
+  visit: Visit,
+  guardrail: Guardrail<T>,
+  own: Own<T>,
+): Promise<{ output: unknown } | undefined> {
+  const { config, setup, thread } = visit;
+  // As a runnable of its own, so that a model which it calls stays out of the streams.
+  const run = (signal: AbortSignal): Promise<unknown> =>
+    RunnableLambda.from(async () => ({
+      verdict: await guardrail.execute({ ...own, messages: thread, context: config.context, signal } as T),
+    })).invoke(guardrail.name, {
+      ...config,
+      runId: undefined,
+      runName: guardrail.name,
+      tags: HIDDEN_TAGS,
+      signal,
+    });
+  try {
+    const { verdict } = (await withDeadline(run, setup.limits.toolTimeoutMs, config.signal, setup.env)) as {
+      verdict: unknown;
+    };
+    if (!isRecord(verdict) || typeof verdict.tripwireTriggered !== "boolean") {
+      return { output: { error: "It gave no verdict. Return { tripwireTriggered: true or false }." } };
+    }
+    return verdict.tripwireTriggered ? { output: verdict.outputInfo } : undefined;
+  } catch (error) {
+    config.signal?.throwIfAborted();
+    if (error instanceof Error && isGraphBubbleUp(error)) throw error;
+    return { output: { error: diagnose(error, setup.env.now()).message } };
+  }
+}
+
+/** Runs the guardrails side by side, and stops the run at the first that trips. Returns whether all passed. */
+async function pass<T>(
+  visit: Visit,
+  stage: Tripwire["stage"],
+  guardrails: readonly Guardrail<T>[],
+  own: Own<T>,
+): Promise<boolean> {
+  const tripped = await new Promise<Tripwire | undefined>((resolve, reject) => {
+    const verdicts = guardrails.map(async (guardrail) => {
+      const trip = await judge(visit, guardrail, own);
+      const copy = trip && toJson(trip.output, LARGEST_OUTPUT);
+      if (copy)
+        resolve({
+          name: guardrail.name,
+          stage,
+          output: "value" in copy ? copy.value : `Its output ${copy.problem}.`,
+        });
+    });
+    Promise.all(verdicts).then(() => resolve(undefined), reject);
+  });
+  if (!tripped) return true;
+  const said = tripped.output === null ? "." : `: ${clip(JSON.stringify(tripped.output), 1000)}`;
+  const message = `The ${stage} guardrail "${tripped.name}" tripped${said}`;
+  visit.record({ type: "stop", reason: "guardrail", message, guardrail: tripped });
+  visit.cancel(new Stop("guardrail", message));
+  return false;
+}
+
+/** Runs the input guardrails that block planning, or those that run beside it. */
+export async function guardInput(visit: Visit, parallel: boolean): Promise<void> {
+  const { ledger, setup } = visit;
+  const guardrails = setup.guardrails.input.filter(({ runInParallel = false }) => runInParallel === parallel);
+  if (guardrails.length === 0 || ledger.cleared || ledger.stop?.reason === "guardrail") return;
+  const { objective, facts } = ledger.input;
+  const passed = await pass(visit, "input", guardrails, { input: objective, facts: structuredClone(facts) });
+  if (passed && parallel) visit.record({ type: "cleared" });
+}
+
+export function guardOutput(visit: Visit, subject: Own<OutputSubject>): Promise<boolean> {
+  return pass(visit, "output", visit.setup.guardrails.output, subject);
+}
