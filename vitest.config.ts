@@ -7,7 +7,7 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^detour-planner$/, replacement: source("index.ts") },
-      { find: /^detour-planner\/testing$/, replacement: source("testing/index.ts") },
+      { find: /^detour-planner\/(\w+)$/, replacement: source("$1/index.ts") },
     ],
   },
   test: { include: ["tests/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 120_000 },

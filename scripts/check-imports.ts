@@ -10,7 +10,7 @@ const LAYERS: string[][] = [
   ["run"],
   ["nodes"],
   ["graph"],
-  ["index.ts", "testing"],
+  ["index.ts", "testing", "sqlite"],
 ];
 
 const root = resolve(process.argv[2] ?? "src");
