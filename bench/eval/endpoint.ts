@@ -28,7 +28,8 @@ interface Completion {
 /** A mistake in how the evaluation was started. Its message is all that is printed. */
 export class SetupError extends Error {}
 
-const REFUSALS = [401, 403, 404];
+// Not 400 or 500, which servers also give for a request or a reply that they cannot parse.
+const REFUSALS = [401, 403, 404, 429, 502, 503, 504];
 
 function note(meter: Meter, { usage, choices }: Completion): void {
   const { content, tool_calls = [] } = choices?.[0]?.message ?? {};
@@ -55,7 +56,7 @@ export function meteredModel(
       throw error;
     });
     meter.outage = REFUSALS.includes(response.status)
-      ? `${baseURL} answered ${response.status}. Check OPENAI_BASE_URL, OPENAI_API_KEY and the model's name.`
+      ? `${baseURL} answered ${response.status}. Check that it is ready, and the URL, key and model name.`
       : undefined;
     if (response.ok) note(meter, (await response.clone().json()) as Completion);
     return response;
