@@ -46,7 +46,7 @@ function verdict({ status }: Report, rows: Row[]): string {
   ]
     .sort(([, a], [, b]) => b.length - a.length)
     .map(([licence, group]) => `${group.length} ${licence}`)
-    .join(", ");
+    .join("; ");
   const audited = rows.filter(({ problem }) => problem === undefined).length;
   const all = counted(rows.length, "dependency", "dependencies");
   return `${status.toUpperCase()}: ${audited} of ${all} audited${tally && ` (${tally})`}.`;

@@ -27,6 +27,7 @@ export function rowsOf({ dependencies }: Project, report: Report, goalIds: strin
       ({ result }) => VersionFindingSchema.safeParse(result).data ?? [],
     );
     const found = [versioned, licensed].filter((finding) => finding !== undefined);
+    const reasons = [...new Set(failures.get(goal)?.map(({ message }) => message))];
     const real = dependency.published?.name ?? dependency.name;
     const alias = real === dependency.name ? [] : [`alias of ${real}`];
     return {
@@ -36,7 +37,7 @@ export function rowsOf({ dependencies }: Project, report: Report, goalIds: strin
       licence: licensed?.licence,
       sources: [...new Set(found.map(({ source }) => source))],
       notes: [...alias, ...new Set(found.flatMap(({ note }) => note ?? []))],
-      problem: licensed ? undefined : (failures.get(goal)?.at(-1)?.message ?? "the run stopped early"),
+      problem: licensed ? undefined : reasons.join("; ") || "the run stopped early",
     };
   });
 }

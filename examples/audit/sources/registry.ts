@@ -8,7 +8,7 @@ import type { Published } from "./spec.js";
 const TIMEOUT_MS = 10_000;
 const DOWN_FOR_MS = 30_000;
 const ABBREVIATED = "application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8";
-const NO_CONNECTION = /^(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|E(NET|HOST)UNREACH|ENOTCACHED)$|TIME(D)?OUT|CERT/;
+const NO_CONNECTION = /^(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|E(NET|HOST)UNREACH)$|TIME(D)?OUT|CERT/;
 
 interface FetchError {
   code?: string;
@@ -16,8 +16,7 @@ interface FetchError {
   headers?: Record<string, string[] | undefined>;
 }
 
-function unreachable(code: string): ToolFailure {
-  const reason = code === "ENOTCACHED" ? "npm is set to offline" : code;
+function unreachable(reason: string): ToolFailure {
   return new ToolFailure(`the registry cannot be reached (${reason})`, {
     kind: "transient",
     retryable: false,
@@ -28,11 +27,9 @@ function unreachable(code: string): ToolFailure {
 function failureOf(error: FetchError): ToolFailure {
   const { code, statusCode: status, headers } = error;
   if (status === 404) return new ToolFailure("not in the registry", { kind: "notFound" });
+  // With a 401 as its cause, the failure would rule out the whole tool, which serves other registries too.
   if (status === 401 || status === 403)
-    return new ToolFailure(`the registry refused access (${status}); check .npmrc`, {
-      kind: "auth",
-      cause: error,
-    });
+    return new ToolFailure("permission denied by the registry (check .npmrc)", { kind: "auth" });
   if (status === 429) {
     const retryAfterMs = Number(headers?.["retry-after"]?.[0]) * 1000 || undefined;
     return new ToolFailure("the registry limits requests (429)", { kind: "rateLimited", retryAfterMs });
@@ -76,6 +73,8 @@ export class Registry {
   private async get(name: string, path: string, accept: string, signal?: AbortSignal): Promise<Fields> {
     this.config ??= npmConfigOf(this.root);
     const config = await this.config;
+    // The client honours this setting only when it has a cache.
+    if (config.offline) throw unreachable("npm is set to offline");
     const registry = registryFetch.pickRegistry(name, config);
     const outage = this.down.get(registry);
     if (outage && outage.until > Date.now()) throw unreachable(outage.code);
