@@ -1,4 +1,4 @@
-import { ToolFailure } from "detour-planner";
+import { classifyError, ToolFailure } from "detour-planner";
 import pickManifest from "npm-pick-manifest";
 import registryFetch from "npm-registry-fetch";
 import { type Fields, fieldsAt, isFields } from "./json-file.js";
@@ -26,7 +26,7 @@ function unreachable(reason: string): ToolFailure {
 /** The client's messages hold the URL, which may hold credentials and differs for each package. */
 function failureOf(error: FetchError): ToolFailure {
   const { code, statusCode: status, headers } = error;
-  if (status === 404) return new ToolFailure("not in the registry", { kind: "notFound" });
+  if (status === 404 || status === 405) return new ToolFailure("not in the registry", { kind: "notFound" });
   // With a 401 as its cause, the failure would rule out the whole tool, which serves other registries too.
   if (status === 401 || status === 403)
     return new ToolFailure("permission denied by the registry (check .npmrc)", { kind: "auth" });
@@ -36,7 +36,10 @@ function failureOf(error: FetchError): ToolFailure {
   }
   if (code === "FETCH_ERROR")
     return new ToolFailure("the registry's reply is not JSON", { kind: "badResult" });
-  return new ToolFailure(`the registry failed (${status ?? code ?? "no reason given"})`, { cause: error });
+  return new ToolFailure(
+    `the registry failed (${status ?? code ?? "no reason given"})`,
+    classifyError(error),
+  );
 }
 
 /** The registries that npm is configured to use in a project. */
@@ -61,7 +64,7 @@ export class Registry {
     const path = `/${encodeURIComponent(version)}`;
     // Some registries serve only the document of all versions, which can be many megabytes.
     const single = await this.get(name, path, "application/json", signal).catch((error: ToolFailure) => {
-      if (error.kind === "notFound" || (error.cause as FetchError)?.statusCode === 405) return undefined;
+      if (error.kind === "notFound") return undefined;
       throw error;
     });
     if (single?.version === version) return single;
