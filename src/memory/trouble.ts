@@ -14,6 +14,11 @@ export function ownFailures(goal: GoalState): Task[] {
   return [...goal.holds].filter((task) => task.failure?.open).sort((a, b) => a.number - b.number);
 }
 
+/** Whether the goal's unstarted steps can be counted on: nothing of its own waits to be mended or given up. */
+export function isSteady(goal: GoalState): boolean {
+  return goal.holds.size === 0 && goal.verdict === undefined;
+}
+
 /** `doomed` holds tasks that best effort is about to give up, each with the failure behind it. */
 export function troubleOf(
   ledger: Ledger,

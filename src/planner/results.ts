@@ -1,43 +1,53 @@
 import { type GoalState, isDead, isUnfinished, type Task } from "../memory/task.js";
-import { knowledgeOf } from "./route/facts.js";
+import { toolOf } from "./route/facts.js";
+import { holdingsOf } from "./route/knowledge.js";
+import { subjectOf } from "./route/subject.js";
 import type { Knowledge } from "./seam.js";
 
-/** The step that a revision leaves as the goal's last. Tasks from `firstNew` on came with the revision. */
-function lastStep(
-  { ledger }: Knowledge,
-  goal: GoalState,
-  firstNew: number,
-  byDetour: boolean,
-): Task | undefined {
-  const before = ledger.current.get(goal.resultStep ?? "");
+/** A revision that has just been applied. */
+export interface Change {
+  /** Tasks from this number on came with it. */
+  firstNew: number;
+  /** The goal that it is a detour for; absent for a plan. */
+  detourFor?: string;
+}
+
+/** The step, of any goal, that provides the fact that the goal wants, about what its plan was about. */
+export function supplierFor(known: Knowledge, { goal, agenda, resultStep }: GoalState): string | undefined {
+  if (goal.wants === undefined) return undefined;
+  const before = known.ledger.current.get(resultStep ?? "");
+  const subject = subjectOf(known, goal, before ? [before] : []);
+  // A goal that the plan gives no step of its own is meant to share another's, whatever its arguments.
+  const guarded = before || agenda.length > 0 ? [goal.wants] : [];
+  return holdingsOf(known, { goal, subject, guarded, ownPending: true }).facts.get(goal.wants)?.step;
+}
+
+/** A detour for an earlier step does not move the result, and nor does the correction of a slip. */
+function stays(goal: GoalState, before: Task, { firstNew, detourFor }: Change): boolean {
   const builtOn = goal.agenda.some(
-    (task) => task.number >= firstNew && task.dependencies.includes(goal.resultStep ?? ""),
+    (task) => task.number >= firstNew && task.dependencies.includes(before.step.id),
   );
-  // A detour for an earlier step does not move the result, and nor does the correction of a slip.
-  const stays = byDetour
-    ? before?.status === "done" || before?.failure?.open
-    : before && isUnfinished(before);
-  return stays && !builtOn ? before : (goal.agenda.at(-1) ?? before);
+  if (builtOn) return false;
+  if (detourFor !== undefined && before.status === "done") return true;
+  // A detour lists the steps that it keeps, and may have put new ones after one that it restates.
+  const restated = detourFor === goal.goal.id && goal.goal.wants === undefined && !before.failure;
+  return before.step.goal === goal.goal.id && isUnfinished(before) && !restated;
 }
 
 /** The id of the step that yields the goal's result, as the plan stands. */
-export function resultStepOf(
-  known: Knowledge,
-  goal: GoalState,
-  firstNew: number,
-  byDetour: boolean,
-): string | undefined {
+export function resultStepOf(known: Knowledge, goal: GoalState, change: Change): string | undefined {
   const { wants } = goal.goal;
-  const last = lastStep(known, goal, firstNew, byDetour);
+  const before = known.ledger.current.get(goal.resultStep ?? "");
+  // In the order in which they have a claim to be the result.
+  const candidates = goal.agenda.toReversed();
+  if (before && stays(goal, before, change)) candidates.unshift(before);
+  else if (before && (wants === undefined || before.status === "done")) candidates.push(before);
+  const [last] = candidates;
   if (wants === undefined) return last?.step.id;
-  const provides = ({ step }: Task): Record<string, string> =>
-    known.toolbox.get(step.tool)?.info.provides ?? {};
-  const own = goal.tasks.findLast(
-    (task) => Object.hasOwn(provides(task), wants) && !isDead(task) && !(task.failure?.mended ?? false),
-  );
-  if (own) return own.step.id;
+
+  const factsOf = (task: Task): string[] => Object.keys(toolOf(known, task)?.provides ?? {});
+  const provider = candidates.find((task) => !isDead(task) && factsOf(task).includes(wants));
+  if (provider) return provider.step.id;
   // A tool that declares no facts is taken at the plan's word.
-  if (last && !isDead(last) && Object.keys(provides(last)).length === 0) return last.step.id;
-  const guarded = goal.agenda.length > 0 ? [wants] : [];
-  return knowledgeOf(known, { goal: goal.goal, ownPending: true, guarded }).facts.get(wants)?.step;
+  return last && !isDead(last) && factsOf(last).length === 0 ? last.step.id : supplierFor(known, goal);
 }

@@ -14,7 +14,7 @@ import {
   detourBudget,
   exceeds,
 } from "../planner/cost-gate.js";
-import { knowledgeOf } from "../planner/route/facts.js";
+import { supplierFor } from "../planner/results.js";
 import type { DetourRequest, Planner } from "../planner/seam.js";
 import { askPlanners, type Judgement } from "./ask.js";
 import { type CommonRequest, commonRequest } from "./requests.js";
@@ -37,13 +37,15 @@ interface Verdict {
 function remainingFor({ ledger }: Visit, { goal, lost }: Trouble): Step[] {
   const own = goal.agenda.filter(isUnstarted);
   const waiting = goal.agenda.filter(isUnfinished).flatMap((task) => ledger.waitersOf(task));
-  return [...new Set([...own, ...waiting])].filter((task) => !lost.includes(task)).map(({ step }) => step);
+  const remaining = new Set([...own, ...waiting]);
+  for (const task of lost) remaining.delete(task);
+  return [...remaining].map(({ step }) => step);
 }
 
 /** A detour of no steps says that there is no way, unless the wanted fact can be had from other steps. */
-function isNoWay(visit: Visit, { goal }: GoalState, proposal: unknown): boolean {
+function isNoWay(visit: Visit, goal: GoalState, proposal: unknown): boolean {
   if (!isRecord(proposal) || !Array.isArray(proposal.steps) || proposal.steps.length > 0) return false;
-  return goal.wants === undefined || !knowledgeOf(visit, { goal }).facts.has(goal.wants);
+  return supplierFor(visit, goal) === undefined;
 }
 
 /** Climbs the ladder for one goal. Returns nothing if a detour was taken. */

@@ -10,6 +10,7 @@ export function revise(visit: Visit, entry: EntryOf<"plan" | "detour">): void {
   const readers = ids
     .flatMap((id) => ledger.goals.get(id)?.agenda ?? [])
     .flatMap(({ step, result }) => (result ? [] : [...(ledger.resultOf.get(step.id) ?? [])]));
+  const detourFor = entry.type === "detour" ? entry.detour.goal : undefined;
   const firstNew = ledger.tasks.length;
   visit.record(entry);
 
@@ -17,8 +18,7 @@ export function revise(visit: Visit, entry: EntryOf<"plan" | "detour">): void {
     entry.type === "plan" ? [...ledger.goals.values()].filter(({ resultStep }) => !resultStep) : [];
   const results: [string, string][] = [];
   for (const goal of new Set<GoalState>([...ids.map((id) => ledger.goal(id)), ...readers, ...unplanned])) {
-    const own = entry.type === "detour" && goal.goal.id === entry.detour.goal;
-    const step = resultStepOf(visit, goal, firstNew, own);
+    const step = resultStepOf(visit, goal, { firstNew, detourFor });
     if (step !== undefined && step !== goal.resultStep) results.push([goal.goal.id, step]);
   }
   if (results.length > 0) visit.record({ type: "results", results });

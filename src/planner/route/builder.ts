@@ -4,8 +4,10 @@ import { isWrite, type Step } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import type { Ledger } from "../../memory/ledger.js";
 import type { Task } from "../../memory/task.js";
+import type { Knowledge } from "../seam.js";
 import type { Move } from "../search/index.js";
 import { type Facts, providedAt, type Source } from "./facts.js";
+import { Sharing } from "./sharing.js";
 
 export interface ToolMove extends Move {
   tool: ToolInfo;
@@ -14,11 +16,7 @@ export interface ToolMove extends Move {
 const moveCache = new WeakMap<readonly ToolInfo[], ToolMove[]>();
 
 /** The tools that a route may use. A write is one only if it provides a fact in `writesFor`. */
-export function movesOf(
-  tools: readonly ToolInfo[],
-  writesFor: readonly string[],
-  spent?: ReadonlySet<string>,
-): ToolMove[] {
+export function movesOf(tools: readonly ToolInfo[], writesFor: readonly string[]): ToolMove[] {
   const all =
     moveCache.get(tools) ??
     tools
@@ -29,8 +27,7 @@ export function movesOf(
       .filter(({ tool, provides }) => provides.length > 0 && !tool.unavailable);
   moveCache.set(tools, all);
   return all.filter(
-    ({ tool, provides }) =>
-      !spent?.has(tool.name) && (!isWrite(tool.effect) || provides.some((fact) => writesFor.includes(fact))),
+    ({ tool, provides }) => !isWrite(tool.effect) || provides.some((fact) => writesFor.includes(fact)),
   );
 }
 
@@ -40,15 +37,31 @@ const idCounters = new WeakMap<Ledger, Map<string, number>>();
 export class StepBuilder {
   readonly steps: Step[] = [];
   private readonly made = new Map<string, Step>();
-  private readonly ids = new Set<string>();
-  private readonly spare: Set<Task>;
+  /** The steps that may be restated, by tool. */
+  private readonly spare = new Map<string, Task[]>();
+  private readonly ledger: Ledger;
+  readonly sharing: Sharing;
 
-  /** A step for the same tool as one of the `replaced` tasks restates it and keeps its id. */
+  /**
+   * A step for the same tool as one of the `replaced` tasks restates it, and keeps its id and its goal.
+   * Builders that work on one proposal share the `ids` that they hand out.
+   */
   constructor(
-    private readonly ledger: Ledger,
+    known: Knowledge,
     replaced: readonly Task[] = [],
+    private readonly ids = new Set<string>(),
   ) {
-    this.spare = new Set(replaced);
+    this.ledger = known.ledger;
+    this.sharing = new Sharing(known);
+    for (const task of replaced) {
+      if (!this.spare.get(task.step.tool)?.push(task)) this.spare.set(task.step.tool, [task]);
+    }
+  }
+
+  private named(step: Step): Step {
+    const old = this.spare.get(step.tool)?.shift();
+    if (old && this.sharing.mayRestate(old, step)) return { ...step, id: old.step.id, goal: old.step.goal };
+    return { ...step, id: this.newId(step.tool) };
   }
 
   newId(tool: string): string {
@@ -90,14 +103,12 @@ export class StepBuilder {
     ]);
     let step = this.made.get(signature);
     if (!step) {
-      const restated = [...this.spare].find(
-        (task) => task.step.tool === tool.name && task.step.goal === goal,
-      );
-      if (restated) this.spare.delete(restated);
       const args = Object.fromEntries([...sources].map(([name, { template }]) => [name, template]));
-      step = { id: restated?.step.id ?? this.newId(tool.name), goal, tool: tool.name, args };
+      step = { id: "", goal, tool: tool.name, args };
       if (after.length > 0) step.after = after;
       if (forEach) step.forEach = forEach;
+      step = this.named(step);
+      this.sharing.add(step);
       this.made.set(signature, step);
       this.steps.push(step);
     }

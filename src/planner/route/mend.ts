@@ -1,98 +1,72 @@
-import { canonical } from "../../core/json.js";
-import { referencesOf } from "../../core/references.js";
 import { isWrite, type Step } from "../../core/shapes.js";
-import type { ToolInfo } from "../../core/toolbox.js";
 import type { Task } from "../../memory/task.js";
-import { cheapestRoute } from "../search/index.js";
-import { movesOf, StepBuilder } from "./builder.js";
-import { argumentFacts, knowledgeOf } from "./facts.js";
+import type { StepBuilder } from "./builder.js";
 import type { Errand } from "./reroute.js";
-import { factRead, type Replacement, rewire } from "./rewire.js";
+import { type Replacement, redirect, rewire, successors } from "./rewire.js";
+import { readersOf, referencesTo, type StandIn, standInFor } from "./stand-in.js";
 
 export interface Mended {
   /** The goal's new agenda. */
   steps: Step[];
-  /** The steps that stand in for lost ones. */
-  added: Step[];
   replacements: Map<string, Replacement>;
   /** The goal's failed steps that have no stand-in. */
   leaves: string[];
 }
 
-/** The facts of a lost task that the plan uses: all of them, unless its references say which. */
-function factsUsed({ ledger, goal }: Errand, task: Task, tool: ToolInfo): string[] {
-  const all = Object.keys(tool.provides);
-  const references = ledger
-    .waitersOf(task)
-    .flatMap(({ step }) => referencesOf(step))
-    .filter(({ root }) => root === task.step.id);
-  const read = references.map((reference) => factRead(tool, reference)?.fact);
-  if (ledger.goal(goal.id).resultStep === task.step.id) read.push(all.find((fact) => fact === goal.wants));
-  return read.length === 0 || read.includes(undefined) ? all : [...new Set(read as string[])];
+/** Whether the goal's steps that wait for `task` can all read its replacement. */
+function fits(errand: Errand, task: Task, replacement: Replacement): boolean {
+  const { id } = task.step;
+  const canRead = (waiter: Task): boolean => {
+    if (waiter.step.forEach) return rewire(waiter.step, new Map([[id, replacement]])) !== undefined;
+    if (successors(replacement).length === 0 && waiter.step.after?.includes(id)) return false;
+    return referencesTo(id, waiter).every(({ path }) => redirect(replacement, path));
+  };
+  return readersOf(errand, task).every((waiter) => waiter.step.goal !== errand.goal.id || canRead(waiter));
 }
 
-async function standIn(
-  errand: Errand,
-  task: Task,
-): Promise<{ steps: Step[]; replacement: Replacement } | undefined> {
-  const { ledger, toolbox, goal } = errand;
-  const tool = toolbox.get(task.step.tool)?.info;
-  const wanted = tool ? factsUsed(errand, task, tool) : [];
-  if (!tool || wanted.length === 0) return undefined;
-  const usable = [...argumentFacts(errand, task)].filter(
-    ([, { value, over }]) => value !== undefined || over,
-  );
-  const seeds = new Map(usable.filter(([fact]) => !wanted.includes(fact)));
-  const { facts, spent } = knowledgeOf(errand, { goal, failed: [task], seeds, guarded: wanted });
-  // The plan chose to fetch these, so an input or an earlier step's value of the same name will not do.
-  const earlier = new Set(task.dependencies);
-  for (const fact of wanted) {
-    const step = facts.get(fact)?.step;
-    if (step === undefined || earlier.has(step) || task.step.forEach) facts.delete(fact);
-  }
-  const moves = movesOf(errand.tools, isWrite(task.effect) ? wanted : [goal.wants ?? ""], spent);
-  const route = await cheapestRoute(moves, facts.keys(), wanted, errand.signal);
-  const builder = new StepBuilder(ledger);
-  if (!route?.every((move) => builder.add(goal.id, move.tool, facts, seeds))) return undefined;
+/** The step of an earlier detour that `task` was only added to feed. The two may be replaced together. */
+function fedBy({ ledger, goal }: Errand, task: Task): Task | undefined {
+  const { id, goal: owner } = task.step;
+  if (owner !== goal.id || !task.added || isWrite(task.effect) || ledger.goal(owner).resultStep === id)
+    return undefined;
+  const [next, ...others] = ledger.waitersOf(task);
+  return others.length === 0 && next?.added && next.step.goal === owner ? next : undefined;
+}
 
-  const { steps } = builder;
-  const made = ledger.current.get(facts.get(wanted[0] as string)?.step ?? "");
-  // A goal's result must come from a step of its own. The copy takes over the result and makes no call.
-  if (steps.length === 0 && made && !goal.wants && ledger.goal(goal.id).resultStep === task.step.id) {
-    steps.push({ ...made.step, id: builder.newId(made.step.tool), goal: goal.id, after: [made.step.id] });
+/** A stand-in for the last of `line`, which starts at `lost`. */
+async function replace(
+  errand: Errand,
+  builder: StepBuilder,
+  lost: Task,
+): Promise<{ line: Task[]; standIn: StandIn } | undefined> {
+  const line: Task[] = [];
+  for (let task: Task | undefined = lost; task; task = fedBy(errand, task)) {
+    line.push(task);
+    const standIn = await standInFor(errand, builder, task);
+    if (standIn && fits(errand, task, standIn.replacement)) return { line, standIn };
   }
-  const last = steps.at(-1);
-  const lastTool = last && toolbox.get(last.tool)?.info;
-  if (last && task.step.after) last.after = [...new Set([...(last.after ?? []), ...task.step.after])];
-  if (last && isWrite(task.effect) && !lastTool?.effect) last.effect = "write";
-  const twin = canonical(lastTool?.provides) === canonical(tool.provides) ? last?.id : undefined;
-  if (task.step.forEach && !(twin && last?.forEach)) return undefined;
-  return { steps, replacement: { tool, facts, twin } };
+  return undefined;
 }
 
 /** Replaces each lost step by the cheapest calls that provide the same facts, and keeps the rest of the plan. */
-export async function mend(errand: Errand): Promise<Mended | undefined> {
-  const { agenda, lost } = errand;
+export async function mend(errand: Errand, builder: StepBuilder): Promise<Mended | undefined> {
+  const [agenda, lost] = [new Set(errand.agenda), new Set(errand.lost)];
   const standIns = new Map<Task, Step[]>();
   const replacements = new Map<string, Replacement>();
-  const waiting = agenda.filter((task) => !lost.includes(task));
+  const leaves: string[] = [];
   for (const task of lost) {
-    const found = await standIn(errand, task);
-    const one = found && new Map([[task.step.id, found.replacement]]);
-    if (!one || !waiting.every(({ step }) => rewire(step, one))) continue;
-    standIns.set(task, found.steps);
-    replacements.set(task.step.id, found.replacement);
+    const found = await replace(errand, builder, task);
+    if (!found && !agenda.has(task)) return undefined;
+    if (!found) {
+      leaves.push(task.step.id);
+      continue;
+    }
+    const last = found.line.at(-1) as Task;
+    for (const one of found.line) standIns.set(one, one === last ? found.standIn.steps : []);
+    replacements.set(last.step.id, found.standIn.replacement);
   }
-  const unmended = lost.filter((task) => !standIns.has(task));
-  if (standIns.size === 0 || unmended.some((task) => !agenda.includes(task))) return undefined;
-  const ordered = [...lost.filter((task) => !agenda.includes(task)), ...agenda];
-  const steps = ordered.flatMap((task) =>
-    lost.includes(task) ? (standIns.get(task) ?? []) : [rewire(task.step, replacements) as Step],
+  const steps = [...errand.lost.filter((task) => !agenda.has(task)), ...agenda].flatMap(
+    (task) => standIns.get(task) ?? (lost.has(task) ? [] : [rewire(task.step, replacements) as Step]),
   );
-  return {
-    steps,
-    added: [...standIns.values()].flat(),
-    replacements,
-    leaves: unmended.map(({ step }) => step.id),
-  };
+  return standIns.size > 0 ? { steps: [...new Set(steps)], replacements, leaves } : undefined;
 }

@@ -1,113 +1,117 @@
-import { dependenciesOf, referencesOf } from "../../core/references.js";
-import { type Detour, isWrite, type Plan, type Step } from "../../core/shapes.js";
-import { isUnstarted } from "../../memory/task.js";
+import { dependenciesOf } from "../../core/references.js";
+import { type Detour, type Goal, isWrite, type Plan, type Step } from "../../core/shapes.js";
+import { isUnstarted, type Task } from "../../memory/task.js";
 import { unfinishedOf } from "../checks/specs.js";
 import { type DetourRequest, hostOf, type Planner, type PlanRequest } from "../seam.js";
 import { StepBuilder } from "./builder.js";
+import { toolOf } from "./facts.js";
 import { firstPlan, type Wanting } from "./first-plan.js";
 import { mend } from "./mend.js";
-import { type Errand, isPlain, isRoute, reroute } from "./reroute.js";
+import { type Errand, isPlain, isRoute, reroute, restatable } from "./reroute.js";
 import { type Replacement, rewire } from "./rewire.js";
 
 const NAME = "route";
 
-async function plan(request: PlanRequest): Promise<Plan | undefined> {
+function errandOf(request: PlanRequest | DetourRequest, goal: Goal, failed: readonly Step[]): Errand {
   const { ledger, toolbox } = hostOf(request);
-  const { tools, signal, slips } = request;
+  const lost = failed.flatMap(({ id }) => ledger.current.get(id) ?? []);
+  const agenda = unfinishedOf({ ledger, toolbox }, goal.id);
+  return { ledger, toolbox, goal, lost, agenda, tools: request.tools, signal: request.signal };
+}
+
+async function planAll(request: PlanRequest): Promise<Plan | undefined> {
   const wanting = request.goals.filter((goal): goal is Wanting => goal.wants !== undefined);
-  if (!ledger.planned) {
-    const builder = new StepBuilder(ledger);
-    const routed = await firstPlan(wanting, builder, request);
-    // Goals that want no fact are left to the next planner's turn.
-    const more = wanting.length < request.goals.length;
-    if (routed.length === 0 || (more && builder.steps.length === 0)) return undefined;
-    return { goals: [...request.goals], steps: builder.steps, more };
+  const builder = new StepBuilder(hostOf(request));
+  const routed = await firstPlan(wanting, builder, request);
+  // Goals that want no fact are left to the next planner's turn.
+  const more = wanting.length < request.goals.length;
+  if (routed.length === 0 || (more && builder.steps.length === 0)) return undefined;
+  return { goals: [...request.goals], steps: builder.steps, more };
+}
+
+async function correctSlips(request: PlanRequest): Promise<Plan | undefined> {
+  const { ledger } = hostOf(request);
+  const steps: Step[] = [];
+  const taken = new Set<string>();
+  for (const id of new Set(request.slips.map(({ step }) => step.goal))) {
+    const errand = errandOf(request, ledger.goal(id).goal, []);
+    const builder = new StepBuilder(errand, errand.agenda.filter(isUnstarted), taken);
+    if (isRoute(errand) && isPlain(errand)) await reroute(errand, builder);
+    steps.push(...builder.steps);
   }
-  const slipped = new Set(slips.map(({ step }) => step.goal));
-  const builder = new StepBuilder(ledger, ledger.tasks.filter(isUnstarted));
-  for (const goal of wanting.filter(({ id }) => slipped.has(id))) {
-    const errand = {
-      ledger,
-      toolbox,
-      goal,
-      lost: [],
-      agenda: unfinishedOf({ ledger, toolbox }, goal.id),
-      tools,
-      signal,
-    };
-    if (isRoute(errand) && errand.agenda.every((task) => isPlain(errand, task)))
-      await reroute(errand, builder);
-  }
-  return builder.steps.length > 0 ? { steps: builder.steps, more: ledger.planning === "open" } : undefined;
+  return steps.length > 0 ? { steps, more: ledger.planning === "open" } : undefined;
+}
+
+function plan(request: PlanRequest): Promise<Plan | undefined> {
+  return hostOf(request).ledger.planned ? correctSlips(request) : planAll(request);
 }
 
 /** Other goals' steps that read a replaced step, pointed at its replacement, so that they need no detour. */
-function carriedOver({ goal, remaining }: DetourRequest, replacements: Map<string, Replacement>): Step[] {
-  return remaining
-    .filter((step) => step.goal !== goal.id && dependenciesOf(step).some((id) => replacements.has(id)))
-    .flatMap((step) => rewire(step, replacements) ?? []);
+function carriedOver(
+  request: DetourRequest,
+  { sharing, steps }: StepBuilder,
+  replacements: ReadonlyMap<string, Replacement>,
+): Step[] {
+  const restated = new Set(steps.map(({ id }) => id));
+  const others = request.remaining.filter(({ id, goal }) => goal !== request.goal.id && !restated.has(id));
+  const shareable = new Map<string, Replacement>();
+  for (const [id, { facts, twin, ...rest }] of others.length > 0 ? replacements : []) {
+    const old = hostOf(request).ledger.current.get(id) as Task;
+    const suits = (step?: string): boolean => step !== undefined && sharing.mayReplace(old, step);
+    const shared = new Map([...facts].filter(([, { step }]) => suits(step)));
+    shareable.set(id, { ...rest, facts: shared, twin: suits(twin) ? twin : undefined });
+  }
+  return others
+    .filter((step) => dependenciesOf(step).some((id) => shareable.has(id)))
+    .flatMap((step) => rewire(step, shareable) ?? []);
 }
 
-function why(added: readonly Step[], { failed }: DetourRequest): string {
-  const lost = [...new Set(failed.map(({ tool }) => tool))].join(", ");
-  if (added.length === 0) return `Other steps provide what ${lost} was for.`;
-  return `Use ${added.map(({ tool }) => tool).join(" → ")} instead of ${lost}.`;
+function why({ ledger, lost }: Errand, steps: readonly Step[]): string {
+  const failed = [...new Set(lost.map(({ step }) => step.tool))].join(", ");
+  const added = new Set(steps.filter(({ id }) => !ledger.current.has(id)).map(({ tool }) => tool));
+  if (added.size === 0) return `Other steps provide what ${failed} was for.`;
+  return `Use ${[...added].join(" → ")} instead of ${failed}.`;
 }
 
-async function newRoute(errand: Errand, request: DetourRequest): Promise<Detour | undefined> {
-  const { ledger, toolbox, agenda } = errand;
-  const builder = new StepBuilder(ledger, agenda.filter(isUnstarted));
+/** `shared` says that the route is about no more than the input facts, so that other goals can use it. */
+async function newRoute(
+  errand: Errand,
+  request: DetourRequest,
+  shared: boolean,
+): Promise<Detour | undefined> {
+  const builder = new StepBuilder(errand, shared ? restatable(errand) : errand.agenda.filter(isUnstarted));
   const facts = await reroute(errand, builder);
   if (!facts) return undefined;
-  const kept = new Set(builder.steps.map(({ id }) => id));
+  const { steps } = builder;
+  const kept = new Set(steps.map(({ id }) => id));
   const replacements = new Map<string, Replacement>();
-  // What rests on this goal's `given` facts is of no use to a goal with other ones.
-  const own = new Set<string>();
-  for (const step of builder.steps) {
-    const local = usesGiven(step, request);
-    if (local || dependenciesOf(step).some((id) => own.has(id))) own.add(step.id);
+  for (const task of shared ? errand.agenda : []) {
+    const tool = toolOf(errand, task);
+    if (tool && !kept.has(task.step.id)) replacements.set(task.step.id, { tool, facts });
   }
-  const shared = new Map([...facts].filter(([, { step }]) => step !== undefined && !own.has(step)));
-  for (const { step } of agenda.filter((task) => !kept.has(task.step.id))) {
-    const tool = toolbox.get(step.tool)?.info;
-    if (tool) replacements.set(step.id, { tool, facts: shared });
-  }
-  const added = builder.steps.filter(({ id }) => !ledger.current.has(id));
-  return { steps: [...builder.steps, ...carriedOver(request, replacements)], why: why(added, request) };
+  return { steps: [...steps, ...carriedOver(request, builder, replacements)], why: why(errand, steps) };
 }
 
-function usesGiven(step: Step, { goal }: DetourRequest): boolean {
-  return referencesOf(step).some(
-    ({ root, path }) => root === "facts" && Object.hasOwn(goal.given ?? {}, String(path[0])),
-  );
-}
-
-async function detour(request: DetourRequest): Promise<Detour | undefined> {
-  const { ledger, toolbox } = hostOf(request);
-  const { goal, tools, signal } = request;
-  const lost = request.failed.flatMap(({ id }) => ledger.current.get(id) ?? []);
-  const errand: Errand = {
-    ledger,
-    toolbox,
-    goal,
-    lost,
-    agenda: unfinishedOf({ ledger, toolbox }, goal.id),
-    tools,
-    signal,
+async function standIns(errand: Errand, request: DetourRequest): Promise<Detour | undefined> {
+  const builder = new StepBuilder(errand);
+  const mended = await mend(errand, builder);
+  if (!mended) return undefined;
+  const { steps, replacements, leaves } = mended;
+  return {
+    steps: [...steps, ...carriedOver(request, builder, replacements)],
+    why: why(errand, steps),
+    leaves,
   };
-  const route = isRoute(errand);
-  const unstarted = errand.agenda.filter(isUnstarted);
-  const plain = route && unstarted.every((task) => isPlain(errand, task));
-  const rerouted = plain ? await newRoute(errand, request) : undefined;
-  if (rerouted) return rerouted;
-  const mended = await mend(errand);
-  if (mended) {
-    const steps = [...mended.steps, ...carriedOver(request, mended.replacements)];
-    return { steps, why: why(mended.added, request), leaves: mended.leaves };
-  }
-  return route && !plain && !unstarted.some(({ effect }) => isWrite(effect))
-    ? newRoute(errand, request)
-    : undefined;
+}
+
+/** A plan that is only a route gets the cheapest new one. Any other is kept as far as it can be. */
+async function detour(request: DetourRequest): Promise<Detour | undefined> {
+  const errand = errandOf(request, request.goal, request.failed);
+  if (!isRoute(errand)) return standIns(errand, request);
+  if (isPlain(errand)) return (await newRoute(errand, request, true)) ?? standIns(errand, request);
+  const mended = await standIns(errand, request);
+  const writes = errand.agenda.some((task) => isUnstarted(task) && isWrite(task.effect));
+  return mended || writes ? mended : newRoute(errand, request, false);
 }
 
 /** Plans and detours by searching over what tools need and provide. It calls no model. */

@@ -1,12 +1,15 @@
-import { referencesOf, scan, wholeReference } from "../../core/references.js";
+import { referencesOf } from "../../core/references.js";
 import { type Goal, isWrite } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import { isUnstarted, type Task } from "../../memory/task.js";
-import { upstreamOf } from "../../memory/trouble.js";
+import { downstreamOf, isSteady, upstreamOf } from "../../memory/trouble.js";
 import type { Knowledge } from "../seam.js";
 import { cheapestRoute } from "../search/index.js";
+import { bearingsOn } from "./bearing.js";
 import { movesOf, type StepBuilder } from "./builder.js";
-import { argumentFacts, type Facts, knowledgeOf } from "./facts.js";
+import { argumentFacts, type Facts, isLiteral, toolOf } from "./facts.js";
+import { holdingsOf } from "./knowledge.js";
+import { type Subject, subjectOf } from "./subject.js";
 
 /** One goal that needs another way. */
 export interface Errand extends Knowledge {
@@ -19,8 +22,8 @@ export interface Errand extends Knowledge {
   signal: AbortSignal;
 }
 
-export function factsOf({ toolbox }: Knowledge, tasks: readonly Task[]): string[] {
-  return tasks.flatMap(({ step }) => Object.keys(toolbox.get(step.tool)?.info.provides ?? {}));
+function subjectFor(errand: Errand): Subject {
+  return subjectOf(errand, errand.goal, [...errand.lost, ...errand.agenda]);
 }
 
 /** Whether all of the goal's unfinished steps only serve to get its wanted fact. */
@@ -32,39 +35,49 @@ export function isRoute(errand: Errand): boolean {
   return agenda.every((task) => serving.has(task));
 }
 
-/** Whether a new route can restate the task with nothing lost: it says no more than its tool's `needs`. */
-export function isPlain({ toolbox }: Knowledge, { step, dependencies }: Task): boolean {
-  const tool = toolbox.get(step.tool)?.info;
-  if (!tool || Object.keys(tool.provides).length === 0) return false;
+function followsNeeds(known: Knowledge, task: Task): boolean {
+  const { step, dependencies } = task;
+  const tool = toolOf(known, task);
+  if (!tool || step.forEach || Object.keys(tool.provides).length === 0) return false;
   const onlyReferences = tool.awaits.length > 0 || dependencies.length <= referencesOf(step).length;
-  const args = Object.entries(step.args);
+  return onlyReferences && Object.keys(step.args).every((name) => Object.hasOwn(tool.needs, name));
+}
+
+/** Whether a new route loses nothing that the plan says: its steps follow from their tools' `needs` alone. */
+export function isPlain(errand: Errand): boolean {
   return (
-    onlyReferences && args.every(([name, value]) => Object.hasOwn(tool.needs, name) && wholeReference(value))
+    errand.agenda.filter(isUnstarted).every((task) => followsNeeds(errand, task)) && subjectFor(errand).plain
   );
+}
+
+/** The steps that a new route may restate: the goal's own, then other goals' that would make the same call. */
+export function restatable(errand: Errand): Task[] {
+  const { ledger, goal, agenda } = errand;
+  const bearingOf = bearingsOn(errand, goal, subjectFor(errand).facts);
+  const others = downstreamOf(ledger, agenda).filter(
+    (task) =>
+      isSteady(ledger.goal(task.step.goal)) && followsNeeds(errand, task) && bearingOf(task) === "traced",
+  );
+  return [...agenda.filter(isUnstarted), ...others];
 }
 
 /** Builds the cheapest route from what is known to the goal's wanted fact, and returns the facts after it. */
 export async function reroute(errand: Errand, builder: StepBuilder): Promise<Facts | undefined> {
   const { goal, lost, agenda } = errand;
   const wants = goal.wants as string;
-  const literals = [...agenda.filter(isUnstarted), ...lost]
+  const subject = subjectFor(errand);
+  // The plan set out to fetch it, so an input or an argument of the same name will not do.
+  subject.facts.delete(wants);
+  const { facts, allows } = holdingsOf(errand, { goal, subject, guarded: [wants] });
+  const replaced = [...lost, ...agenda];
+  const literals = replaced
     .flatMap((task) => [...argumentFacts(errand, task)])
-    .filter(([, { template }]) => scan(template).references.length === 0);
-  const seeds: Facts = new Map(literals.filter(([fact]) => fact !== wants));
-  const { facts, spent } = knowledgeOf(errand, {
-    goal,
-    failed: lost,
-    seeds,
-    guarded: seeds.size > 0 ? [wants] : [],
-  });
-  for (const task of lost) {
-    for (const [fact, source] of argumentFacts(errand, task)) {
-      if (source.value !== undefined && fact !== wants && !facts.has(fact)) facts.set(fact, source);
-    }
-  }
-  const writes = [...lost, ...agenda].filter(({ effect }) => isWrite(effect));
-  const moves = movesOf(errand.tools, [wants, ...factsOf(errand, writes)], spent);
+    .filter(([fact, { template }]) => isLiteral(template) && subject.facts.has(fact));
+  const written = replaced
+    .filter(({ effect }) => isWrite(effect))
+    .flatMap((task) => Object.keys(toolOf(errand, task)?.provides ?? {}));
+  const moves = movesOf(errand.tools, [wants, ...written]).filter(({ tool }) => allows(tool));
   const route = await cheapestRoute(moves, facts.keys(), [wants], errand.signal);
-  for (const { tool } of route ?? []) builder.add(goal.id, tool, facts, seeds);
+  for (const { tool } of route ?? []) builder.add(goal.id, tool, facts, new Map(literals));
   return route && facts;
 }

@@ -1,4 +1,3 @@
-import { canonical } from "../../core/json.js";
 import {
   formatReference,
   mapReferences,
@@ -8,18 +7,15 @@ import {
 } from "../../core/references.js";
 import type { Step } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
-import type { Facts } from "./facts.js";
+import { type Facts, sameValue } from "./facts.js";
+
+type Path = Reference["path"];
 
 /** The fact of `tool` that a reference into its result reads, and the path that goes on from there. */
-export function factRead(
-  tool: ToolInfo,
-  { path }: Reference,
-): { fact: string; rest: Reference["path"] } | undefined {
+export function factRead(tool: ToolInfo, { path }: { path: Path }): { fact: string; rest: Path } | undefined {
   const matches = Object.entries(tool.provides).flatMap(([fact, text]) => {
     const prefix = parsePath(text) ?? [];
-    return canonical(path.slice(0, prefix.length)) === canonical(prefix)
-      ? [{ fact, rest: path.slice(prefix.length) }]
-      : [];
+    return sameValue(path.slice(0, prefix.length), prefix) ? [{ fact, rest: path.slice(prefix.length) }] : [];
   });
   return matches.sort((a, b) => a.rest.length - b.rest.length)[0];
 }
@@ -30,37 +26,59 @@ export interface Replacement {
   facts: Facts;
   /** A step whose tool provides the same facts at the same paths, so that any reference carries over. */
   twin?: string;
+  /** The `forEach` step whose elements hold the facts, if the step that is gone had `forEach`. */
+  each?: string;
 }
 
-function redirect(reference: Reference, { tool, facts, twin }: Replacement): string | undefined {
-  if (twin) return formatReference(twin, reference.path);
-  const read = factRead(tool, reference);
+/** Where what was at `path` in the old tool's result is now. */
+function relocate({ tool, facts, each }: Replacement, path: Path): Omit<Reference, "text"> | undefined {
+  const read = factRead(tool, { path });
   const source = read && facts.get(read.fact);
-  const target = source?.over ? undefined : wholeReference(source?.template);
-  return read && target ? formatReference(target.root, [...target.path, ...read.rest]) : undefined;
+  const fits = each ? source?.step === each : !source?.over;
+  const target = fits ? wholeReference(source?.template) : undefined;
+  return read && target && { root: target.root, path: [...target.path, ...read.rest] };
+}
+
+/** The reference that now reads what `path` read in the step that is gone. */
+export function redirect(replacement: Replacement, path: Path): string | undefined {
+  const { twin, each } = replacement;
+  if (twin) return formatReference(twin, path);
+  const target = relocate(replacement, each ? path.slice(1) : path);
+  if (!target || !each) return target && formatReference(target.root, target.path);
+  return formatReference(each, [...path.slice(0, 1), ...target.path]);
+}
+
+/** The steps that a step which only came `after` the one that is gone now waits for. */
+export function successors({ tool, facts, twin }: Replacement): string[] {
+  return twin ? [twin] : Object.keys(tool.provides).flatMap((fact) => facts.get(fact)?.step ?? []);
 }
 
 /** `step` with its references moved to the replacements; undefined if one of them cannot be moved. */
 export function rewire(step: Step, replacements: ReadonlyMap<string, Replacement>): Step | undefined {
+  const over = wholeReference(step.forEach);
+  const iterated = over?.path.length === 0 ? replacements.get(over.root) : undefined;
+  const reshaped = iterated?.each && !iterated.twin ? iterated : undefined;
   let stuck = false;
+  const moved = ({ root, path, text }: Reference): string | undefined => {
+    const replacement = replacements.get(root);
+    if (replacement) return redirect(replacement, path);
+    if (root !== "item" || !reshaped) return text;
+    const target = relocate(reshaped, path);
+    return target && formatReference(root, target.path);
+  };
   const move = (reference: Reference): string => {
-    const replacement = replacements.get(reference.root);
-    const moved = replacement ? redirect(reference, replacement) : reference.text;
-    stuck ||= moved === undefined;
-    return moved ?? reference.text;
+    const text = moved(reference);
+    stuck ||= text === undefined;
+    return text ?? reference.text;
   };
   const after = step.after?.flatMap((id) => {
     const replacement = replacements.get(id);
-    if (!replacement) return [id];
-    if (replacement.twin) return [replacement.twin];
-    const steps = Object.keys(replacement.tool.provides).flatMap(
-      (fact) => replacement.facts.get(fact)?.step ?? [],
-    );
-    stuck ||= steps.length === 0;
-    return steps;
+    const ids = replacement ? successors(replacement) : [id];
+    stuck ||= ids.length === 0;
+    return ids;
   });
-  const moved: Step = { ...step, args: mapReferences(step.args, move) };
-  if (after) moved.after = [...new Set(after)];
-  if (step.forEach) moved.forEach = mapReferences(step.forEach, move);
-  return stuck ? undefined : moved;
+  const rewired: Step = { ...step, args: mapReferences(step.args, move) };
+  if (after) rewired.after = [...new Set(after)];
+  if (step.forEach) rewired.forEach = reshaped ? `{{${reshaped.each}}}` : mapReferences(step.forEach, move);
+  return stuck ? undefined : rewired;
 }

@@ -1,95 +1,132 @@
 import { canonical } from "../../core/json.js";
-import { referencesOf, wholeReference } from "../../core/references.js";
-import type { Goal } from "../../core/shapes.js";
+import { referencesOf } from "../../core/references.js";
+import type { Goal, Step } from "../../core/shapes.js";
 import type { Ledger } from "../../memory/ledger.js";
 import type { Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
+import { argumentFacts, type Facts, isLiteral, toolOf } from "./facts.js";
+import { perTask } from "./per-task.js";
 
-/** Computes `valueOf` for a task after all its inputs, without recursion, and remembers each value. */
-export function inputsFirst<T>(
-  ledger: Ledger,
-  values: Map<Task, T>,
-  start: Task,
-  compute: (task: Task, inputs: T[]) => T,
-): T {
-  const stack = [start];
-  const entered = new Set<Task>();
-  for (let task = stack.at(-1); task; task = stack.at(-1)) {
-    const inputs = task.dependencies.flatMap((id) => ledger.current.get(id) ?? []);
-    if (!values.has(task) && !entered.has(task)) {
-      entered.add(task);
-      for (const input of inputs) if (!values.has(input) && !entered.has(input)) stack.push(input);
-      continue;
-    }
-    stack.pop();
-    if (!values.has(task))
-      values.set(
-        task,
-        compute(
-          task,
-          inputs.flatMap((one) => (values.has(one) ? [values.get(one) as T] : [])),
-        ),
-      );
-  }
-  return values.get(start) as T;
+type Values = ReadonlyMap<string, unknown>;
+
+/** The values that a task rests on, itself or through its inputs. */
+interface Basis {
+  /** Input facts that not all goals see alike. */
+  given: Values;
+  literals: Values;
 }
 
-type Given = Record<string, unknown>;
+function keyOf(values: Values, names: readonly string[]): string {
+  return canonical(names.map((name) => values.get(name)));
+}
+
+/** Tasks whose bases have the same names, found by value. */
+class Drawer {
+  private readonly filed: [Task, Basis][] = [];
+  /** One index for each set of literals that has been asked by. */
+  private readonly indexes = new Map<string, { seen: number; byKey: Map<string, Task[]> }>();
+
+  constructor(
+    private readonly given: readonly string[],
+    private readonly literals: readonly string[],
+  ) {}
+
+  add(task: Task, basis: Basis): void {
+    this.filed.push([task, basis]);
+  }
+
+  matching(asked: Basis): readonly Task[] {
+    const names = this.literals.filter((name) => asked.literals.has(name));
+    const keyFor = ({ given, literals }: Basis): string => keyOf(given, this.given) + keyOf(literals, names);
+    const index = this.indexes.get(canonical(names)) ?? { seen: 0, byKey: new Map<string, Task[]>() };
+    this.indexes.set(canonical(names), index);
+    for (const [task, basis] of this.filed.slice(index.seen)) {
+      const key = keyFor(basis);
+      if (!index.byKey.get(key)?.push(task)) index.byKey.set(key, [task]);
+    }
+    index.seen = this.filed.length;
+    return index.byKey.get(keyFor(asked)) ?? [];
+  }
+}
 
 /**
- * Files each task under the `given` facts that it rests on. A goal then looks only at tasks that are about
- * what it is about, which keeps one goal of a batch from another's results and the work linear.
+ * Files each task under the values that it rests on. A goal then looks only at tasks that can be about what
+ * it is about, which keeps one goal of a batch from another's results and the work linear.
  */
-class ScopeIndex {
-  private readonly restsOn = new Map<Task, Given>();
-  private readonly filed = new Map<string, Task[]>();
-  private readonly nameSets = new Map<string, string[]>();
-  private seen = 0;
+class Scope {
+  private readonly drawers = new Map<string, Drawer>();
+  private readonly givenNames = new Set<string>();
+  private readonly basisOf: (task: Task) => Basis;
+  private seen = { goals: 0, tasks: 0 };
 
-  constructor(private readonly known: Knowledge) {}
-
-  private givenOf({ step }: Task, inputs: Given[]): Given {
-    const given = this.known.ledger.goal(step.goal).goal.given ?? {};
-    const used = new Set(referencesOf(step).flatMap(({ root, path }) => (root === "facts" ? [path[0]] : [])));
-    // A literal may have been copied from any of the goal's facts.
-    const usesAll = used.has(undefined) || Object.values(step.args).some((value) => !wholeReference(value));
-    const own = Object.entries(given).filter(([name]) => usesAll || used.has(name));
-    return Object.fromEntries([...inputs.flatMap((input) => Object.entries(input)), ...own]);
+  constructor(private readonly known: Knowledge) {
+    this.basisOf = perTask<Basis>(known.ledger, (task, inputs) => {
+      const { step } = task;
+      const literals = [...argumentFacts(known, task)].filter(([, { template }]) => isLiteral(template));
+      // A literal may have been copied from any of the goal's facts.
+      const copied = literals.length > 0 ? Object.keys(known.ledger.goal(step.goal).goal.given ?? {}) : [];
+      const given = [...this.givenIn(step), ...copied].map(
+        (name) => [name, known.ledger.fact(step.goal, name)] as const,
+      );
+      const inherited = (part: keyof Basis): [string, unknown][] =>
+        [...inputs.values()].flatMap((input) => [...input[part]]);
+      return {
+        given: new Map([...inherited("given"), ...given]),
+        literals: new Map([
+          ...inherited("literals"),
+          ...literals.map(([fact, { value }]) => [fact, value] as const),
+        ]),
+      };
+    });
   }
 
-  private catchUp(): void {
-    const { ledger, toolbox } = this.known;
-    for (const task of ledger.tasks.slice(this.seen)) {
-      if (Object.keys(toolbox.get(task.step.tool)?.info.provides ?? {}).length === 0) continue;
-      const given = inputsFirst(ledger, this.restsOn, task, (one, inputs) => this.givenOf(one, inputs));
-      const names = Object.keys(given).sort();
-      this.nameSets.set(JSON.stringify(names), names);
-      const key = canonical(given);
-      const filed = this.filed.get(key);
-      if (filed) filed.push(task);
-      else this.filed.set(key, [task]);
+  catchUp(): void {
+    const { goals, tasks } = this.known.ledger;
+    for (const { goal } of goals.size > this.seen.goals ? goals.values() : [])
+      for (const name of Object.keys(goal.given ?? {})) this.givenNames.add(name);
+    for (const task of tasks.slice(this.seen.tasks)) {
+      if (Object.keys(toolOf(this.known, task)?.provides ?? {}).length === 0) continue;
+      const basis = this.basisOf(task);
+      const names = [[...basis.given.keys()].sort(), [...basis.literals.keys()].sort()] as const;
+      const drawer = this.drawers.get(canonical(names)) ?? new Drawer(...names);
+      this.drawers.set(canonical(names), drawer);
+      drawer.add(task, basis);
     }
-    this.seen = ledger.tasks.length;
+    this.seen = { goals: goals.size, tasks: tasks.length };
   }
 
-  tasksFor(goal: Goal): Task[] {
-    this.catchUp();
-    const facts: Given = { ...this.known.ledger.input.facts, ...goal.given };
-    return [...this.nameSets.values()]
-      .filter((names) => names.every((name) => Object.hasOwn(facts, name)))
-      .flatMap(
-        (names) =>
-          this.filed.get(canonical(Object.fromEntries(names.map((name) => [name, facts[name]])))) ?? [],
-      )
-      .sort((a, b) => a.number - b.number);
+  /** The `given` facts that the step itself reads or awaits. */
+  givenIn(step: Step): string[] {
+    const read = referencesOf(step).flatMap(({ root, path: [name] }) => {
+      if (root !== "facts") return [];
+      return name === undefined ? [...this.givenNames] : [String(name)];
+    });
+    const awaits = this.known.toolbox.get(step.tool)?.info.awaits ?? [];
+    return [...read, ...awaits].filter((name) => this.givenNames.has(name));
+  }
+
+  /** The `given` facts that the task rests on. */
+  givenUnder(task: Task): string[] {
+    return [...this.basisOf(task).given.keys()];
+  }
+
+  /** The tasks of any goal that provide facts, and rest on nothing that is at odds with `facts`. */
+  tasksFor(goal: Goal, facts: Facts): Task[] {
+    const asked = {
+      given: new Map([...this.givenNames].map((name) => [name, this.known.ledger.fact(goal.id, name)])),
+      literals: new Map(
+        [...facts].flatMap(([fact, { value }]) => (value === undefined ? [] : [[fact, value]])),
+      ),
+    };
+    return [...this.drawers.values()].flatMap((drawer) => drawer.matching(asked));
   }
 }
 
-const indexes = new WeakMap<Ledger, ScopeIndex>();
+const scopes = new WeakMap<Ledger, Scope>();
 
-/** The tasks of any goal that provide facts and rest on no `given` fact that `goal` does not share. */
-export function tasksInScope(known: Knowledge, goal: Goal): Task[] {
-  const index = indexes.get(known.ledger) ?? new ScopeIndex(known);
-  indexes.set(known.ledger, index);
-  return index.tasksFor(goal);
+export function scopeOf({ ledger, toolbox }: Knowledge): Scope {
+  const scope = scopes.get(ledger) ?? new Scope({ ledger, toolbox });
+  scopes.set(ledger, scope);
+  scope.catchUp();
+  return scope;
 }

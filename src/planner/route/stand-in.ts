@@ -1,0 +1,107 @@
+import { type Reference, referencesOf } from "../../core/references.js";
+import { isWrite, type Step } from "../../core/shapes.js";
+import type { ToolInfo } from "../../core/toolbox.js";
+import { isUnstarted, type Task } from "../../memory/task.js";
+import { hasFinishedElements } from "../checks/cover.js";
+import { cheapestRoute } from "../search/index.js";
+import { movesOf, type StepBuilder } from "./builder.js";
+import { argumentFacts, type Facts, sameValue, toolOf } from "./facts.js";
+import { holdingsOf } from "./knowledge.js";
+import type { Errand } from "./reroute.js";
+import { factRead, type Replacement } from "./rewire.js";
+import { subjectOf } from "./subject.js";
+
+export interface StandIn {
+  steps: Step[];
+  replacement: Replacement;
+}
+
+const referenceCache = new WeakMap<Task, Map<string, Reference[]>>();
+
+/** Remembered, because one step may gather thousands of failed ones. */
+export function referencesTo(id: string, reader: Task): Reference[] {
+  let byRoot = referenceCache.get(reader);
+  if (!byRoot) {
+    byRoot = new Map();
+    for (const one of referencesOf(reader.step))
+      if (!byRoot.get(one.root)?.push(one)) byRoot.set(one.root, [one]);
+    referenceCache.set(reader, byRoot);
+  }
+  return byRoot.get(id) ?? [];
+}
+
+/** The steps that a stand-in for `task` is to serve. Its own goal mends it for all; another, only for itself. */
+export function readersOf({ ledger, goal, agenda }: Errand, task: Task): Task[] {
+  if (task.step.goal === goal.id) return ledger.waitersOf(task);
+  return agenda.filter((one) => isUnstarted(one) && one.dependencies.includes(task.step.id));
+}
+
+/** The facts of a lost task that the plan uses: all of them, unless its references say which. */
+function factsUsed(errand: Errand, task: Task, tool: ToolInfo): string[] {
+  const { ledger, goal } = errand;
+  const { id, forEach } = task.step;
+  const all = Object.keys(tool.provides);
+  const read = readersOf(errand, task)
+    .flatMap((waiter) => referencesTo(id, waiter))
+    .map(({ path }) => factRead(tool, { path: forEach ? path.slice(1) : path })?.fact);
+  if (ledger.goal(goal.id).resultStep === id) read.push(all.find((fact) => fact === goal.wants));
+  return read.length === 0 || read.includes(undefined) ? all : [...new Set(read as string[])];
+}
+
+/** The cheapest calls that provide `wanted` from the task's arguments, and the facts after them. */
+async function routeTo(
+  errand: Errand,
+  builder: StepBuilder,
+  task: Task,
+  wanted: readonly string[],
+): Promise<{ steps: Step[]; facts: Facts } | undefined> {
+  const { goal } = errand;
+  const given = [...argumentFacts(errand, task, goal.id)];
+  const seeds = new Map(given.filter(([, { value, over }]) => value !== undefined || over));
+  const subject = subjectOf(errand, goal, [task], seeds);
+  const { facts, allows } = holdingsOf(errand, { goal, subject, guarded: wanted });
+  // The plan chose to fetch these, so an input or an earlier step's value of the same name will not do.
+  for (const fact of wanted) {
+    const step = facts.get(fact)?.step;
+    if (step === undefined || task.dependencies.includes(step) || task.step.forEach) facts.delete(fact);
+  }
+  const moves = movesOf(errand.tools, isWrite(task.effect) ? wanted : [goal.wants ?? ""]);
+  const allowed = moves.filter(({ tool }) => allows(tool));
+  const route = await cheapestRoute(allowed, facts.keys(), wanted, errand.signal);
+  const steps: Step[] = [];
+  for (const { tool } of route ?? []) {
+    const step = builder.add(goal.id, tool, facts, seeds);
+    if (!step) return undefined;
+    steps.push(step);
+  }
+  return route && { steps, facts };
+}
+
+/** Steps that provide what the plan used of `task`. */
+export async function standInFor(
+  errand: Errand,
+  builder: StepBuilder,
+  task: Task,
+): Promise<StandIn | undefined> {
+  const { ledger, toolbox, goal } = errand;
+  const tool = toolOf(errand, task);
+  const wanted = tool ? factsUsed(errand, task, tool) : [];
+  const found = wanted.length > 0 && (await routeTo(errand, builder, task, wanted));
+  if (!tool || !found) return undefined;
+
+  const { steps, facts } = found;
+  const made = ledger.current.get(facts.get(wanted[0] as string)?.step ?? "");
+  // A goal's result must come from a step of its own. The copy takes over the result and makes no call.
+  if (steps.length === 0 && made && ledger.goal(goal.id).resultStep === task.step.id) {
+    steps.push({ ...made.step, id: builder.newId(made.step.tool), goal: goal.id, after: [made.step.id] });
+  }
+  const last = steps.at(-1);
+  const lastTool = last && toolbox.get(last.tool)?.info;
+  if (last && task.step.after) last.after = [...new Set([...(last.after ?? []), ...task.step.after])];
+  if (last && isWrite(task.effect) && !lastTool?.effect) last.effect = "write";
+  const twin = sameValue(lastTool?.provides, tool.provides) ? last?.id : undefined;
+  if (!task.step.forEach) return { steps, replacement: { tool, facts, twin } };
+  // Old and new elements end up in one array, which only reads as a whole if they have one shape.
+  if (!last?.forEach || (!twin && hasFinishedElements(ledger, task))) return undefined;
+  return { steps, replacement: { tool, facts, twin, each: last.id } };
+}
