@@ -1,0 +1,47 @@
+import type { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
+import type Database from "better-sqlite3";
+import { UserError } from "../core/errors.js";
+
+export interface Driver {
+  Database: typeof Database;
+  SqliteSaver: typeof SqliteSaver;
+}
+
+// npm leaves out an optional package whose build fails, and a static import could not explain that.
+// `require` would load a second, CommonJS copy of LangChain.
+const loaded: Driver | { error: unknown } = await Promise.all([
+  import("better-sqlite3"),
+  import("@langchain/langgraph-checkpoint-sqlite"),
+]).then(
+  ([sqlite, { SqliteSaver }]) => ({ Database: sqlite.default, SqliteSaver }),
+  (error: unknown) => ({ error }),
+);
+
+function unusable(path: string, cause: unknown, what: string, fix: string): UserError {
+  const detail = (cause instanceof Error ? cause.message : String(cause)).split("\n")[0];
+  return new UserError(`Cannot open "${path}": ${what} (${detail}). ${fix}`, { cause });
+}
+
+/** The optional packages, checked to work. `path` is for the error's message. */
+export function driverFor(path: string): Driver {
+  if ("error" in loaded) {
+    throw unusable(
+      path,
+      loaded.error,
+      "the SQLite packages are missing",
+      "Run `npm install better-sqlite3 @langchain/langgraph-checkpoint-sqlite`.",
+    );
+  }
+  try {
+    // The native part loads with the first connection.
+    new loaded.Database(":memory:").close();
+  } catch (error) {
+    throw unusable(
+      path,
+      error,
+      `better-sqlite3 is not built for Node ${process.versions.node}`,
+      "Run `npm rebuild better-sqlite3`, with install scripts allowed.",
+    );
+  }
+  return loaded;
+}
