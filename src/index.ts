@@ -12,7 +12,7 @@ export {
   OutputGuardrailError,
 } from "./core/strict.js";
 export type { ToolInfo } from "./core/toolbox.js";
-export { type Traits, withTraits } from "./core/traits.js";
+export { type StepInfo, type Traits, withTraits } from "./core/traits.js";
 export { createDetourAgent, type DetourAgent, type DetourInput, type DetourOutput } from "./graph/agent.js";
 export { agentTool } from "./graph/agent-tool.js";
 export type { DetourAgentOptions } from "./graph/options.js";
@@ -20,4 +20,5 @@ export { modelPlanner } from "./planner/model/planner.js";
 export { routePlanner } from "./planner/route/planner.js";
 export type { DetourRequest, Planner, PlanRequest } from "./planner/seam.js";
 export { classifyError } from "./resilience/classify.js";
-export { type StepInfo, stepInfo } from "./run/step-info.js";
+export type { Progress } from "./run/progress.js";
+export { stepInfo } from "./run/step-info.js";

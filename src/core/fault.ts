@@ -5,6 +5,8 @@ export interface Fault extends Classification {
   message: string;
   /** The tool's key or quota failed, so no other call of it will work either. */
   refutesTool?: boolean;
+  /** It was cut off at its deadline, so it may take effect yet, whatever `confirm` sees now. */
+  cutOff?: boolean;
   /** The tool said in so many words whether a repeat is safe. */
   stated?: boolean;
 }

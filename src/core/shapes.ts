@@ -14,6 +14,7 @@ export const GoalSchema = z.strictObject({
   given: values.optional().describe("Facts for this goal alone."),
   benefit: z.number().nonnegative().optional().describe("What the goal is worth, in the unit of tool costs."),
   required: z.boolean().optional().describe("The run fails without this goal."),
+  atomic: z.boolean().optional().describe("Undo the goal's writes if it is not achieved."),
   default: z.unknown().optional().describe("Stands in for the result if there is no way to get it."),
 });
 /** One thing that a run should achieve. */
@@ -49,12 +50,14 @@ export const DetourSchema = z.strictObject({
   steps: z.array(StepDraftSchema),
   why: z.string().optional(),
   givesUp: z.string().optional(),
+  undo: z.array(z.string()).optional(),
   leaves: z.array(z.string()).optional(),
   more: z.boolean().optional(),
 });
 /**
- * What replaces a goal's unfinished steps. `givesUp` says what it no longer delivers, and `leaves` names
- * failed steps that it does not mend, which stay open for another detour or best effort.
+ * What replaces a goal's unfinished steps. `givesUp` says what it no longer delivers, `undo` names finished
+ * writes to undo first, and `leaves` names failed steps
+ * that it does not mend, which stay open for another detour or best effort.
  */
 export type Detour = z.infer<typeof DetourSchema>;
 

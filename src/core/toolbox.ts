@@ -25,6 +25,8 @@ export interface ToolInfo {
   awaits: string[];
   /** The path of each fact in the result; "" is the whole result. */
   provides: Record<string, string>;
+  /** A detour may list its finished steps in `undo`. */
+  undoable: boolean;
   /** Why detours must leave this tool alone in this run. */
   unavailable?: string;
 }
@@ -79,6 +81,7 @@ export function describeTool(runnable: StructuredToolInterface, defaults: Traits
     output: traits.output && jsonSchemaOf(traits.output),
     effect: traits.effect,
     cost: traits.cost ?? 1,
+    undoable: traits.undo !== undefined,
     needs: needsOf(name, schema, traits, takes),
     awaits: Array.isArray(traits.needs) ? traits.needs.filter((fact) => !takes(fact)) : [],
     provides: typeof traits.provides === "string" ? { [traits.provides]: "" } : (traits.provides ?? {}),

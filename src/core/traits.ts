@@ -12,6 +12,24 @@ import { parseUserValue } from "./validate.js";
 // biome-ignore lint/suspicious/noExplicitAny: lets callbacks read fields without a cast
 export type ToolData = any;
 
+/** What a running tool can know of its step. */
+export interface StepInfo {
+  stepId: string;
+  /** From 1. */
+  attempt: number;
+  /** The same across retries and resumes; different for every step, element and run. */
+  idempotencyKey: string;
+}
+
+/** What `confirm` and `undo` are told of the call that they are about. */
+export interface CallbackInfo extends StepInfo {
+  context: ToolData;
+  signal: AbortSignal;
+}
+
+/** Whether a write happened; nothing if that cannot be told. */
+type Confirmation = { applied: boolean; result?: unknown } | undefined;
+
 const isName = (value: unknown): boolean => typeof value === "string" && value !== "";
 const isPath = (value: unknown): boolean => typeof value === "string" && parsePath(value) !== undefined;
 
@@ -40,6 +58,15 @@ export const TraitsSchema = z.strictObject({
     callback<(result: ToolData, args: ToolData) => boolean | string | Promise<boolean | string>>().optional(),
   default: z.unknown().optional(),
   timeoutMs: duration.optional(),
+  approval: z
+    .custom<boolean | ((args: ToolData) => boolean | Promise<boolean>)>(
+      (value) => typeof value === "boolean" || typeof value === "function",
+      "expected true, or a test of the arguments",
+    )
+    .optional(),
+  confirm:
+    callback<(args: ToolData, info: CallbackInfo) => Confirmation | Promise<Confirmation>>().optional(),
+  undo: callback<(result: ToolData, args: ToolData, info: CallbackInfo) => unknown>().optional(),
 });
 /** What the agent may assume about a tool. All are optional. */
 export type Traits = z.infer<typeof TraitsSchema>;

@@ -12,6 +12,7 @@ import type { Node, RunState, State } from "../nodes/node.js";
 import { planner } from "../nodes/planner.js";
 import { reporter } from "../nodes/reporter.js";
 import type { InputFields } from "../run/input.js";
+import type { Progress } from "../run/progress.js";
 import type { Setup } from "../run/setup.js";
 import { asDetourGraph } from "./compiled.js";
 import { type DetourAgentOptions, parseOptions, setupOf } from "./options.js";
@@ -32,6 +33,8 @@ type AgentState<Structured> = DetourOutput<Structured> & {
   run?: RunState;
   failures: Failure[];
   activity?: string[];
+  /** From `getState`, for a run that is unfinished or left a write in doubt. */
+  progress?: Progress;
 };
 type Channels<T> = { [K in keyof T]-?: LastValue<T[K]> };
 

@@ -2,9 +2,13 @@ import { CompiledStateGraph, type LangGraphRunnableConfig, type PregelOptions } 
 import { isRecord } from "../core/json.js";
 import { Redactor } from "../core/redact.js";
 import { errorFor } from "../core/strict.js";
+import { checkVersion } from "../memory/journal.js";
+import type { State } from "../nodes/node.js";
 import { HIDDEN_TAG } from "../planner/model/types.js";
-import { CALLERS_LIMIT, isNested } from "../run/pregel.js";
-import { Invocation } from "../run/run.js";
+import { Invocation } from "../run/invocation.js";
+import { CALLERS_LIMIT, isNested, withSaver } from "../run/pregel.js";
+import { progressOf } from "../run/progress.js";
+import { Run } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
 import { checkedContext, checkedInput } from "./entry.js";
 import { redactChunk } from "./stream-filter.js";
@@ -59,6 +63,24 @@ export function asDetourGraph(compiled: AnyGraph, setup: Setup): AnyGraph {
       // Thrown only now, so that the thread holds the finished run and the streams have had all of it.
       if (setup.strict && invocation.report && invocation.report.status !== "completed")
         throw errorFor(invocation.report);
+    }
+
+    /** Results are in the journal, so the state alone would show nothing of a paused or crashed run. */
+    override async getState(config: Loose, options?: Loose): Promise<Loose> {
+      const snapshot = await super.getState(config, options);
+      const { run, report } = snapshot.values as State;
+      if (run) checkVersion(run.version, "This thread's run");
+      // A write in doubt can still get a late result.
+      const settled = report && !report.steps.some(({ status }) => status === "inDoubt");
+      if (!run || settled) return snapshot;
+      const read = await Run.open(
+        run.id,
+        withSaver(
+          { configurable: { ...this.config?.configurable, ...config.configurable } },
+          this.checkpointer,
+        ),
+      );
+      return { ...snapshot, values: { ...snapshot.values, progress: progressOf(read, setup.toolbox) } };
     }
 
     /** Plans and answers that are held back would otherwise show as a model's events. */

@@ -12,12 +12,12 @@ const MOST_COMPLETED = 100;
 export function publish(ledger: Ledger, task: Task): void {
   const elements = elementsOf(ledger, task);
   const [only] = elements;
+  if (!task.result) ledger.finished.push(task);
   if (task.step.forEach) {
     const hasArtifacts = elements.some(({ artifact }) => artifact !== undefined);
     const artifact = hasArtifacts ? elements.map((part) => part.artifact ?? null) : undefined;
     task.result = { value: elements.map(({ value }) => value ?? null), artifact };
   } else task.result = { value: only?.value ?? null, artifact: only?.artifact };
-  ledger.finished.push(task);
   if (task.status === "done") ledger.goal(task.step.goal).finished.push(task);
 }
 
@@ -87,7 +87,57 @@ function count(ledger: Ledger, call: Call, attempts: 1 | -1): void {
   ledger.usage.cost += attempts * call.lastCost;
 }
 
-type CallEntry = EntryOf<"start" | "withdraw" | "result" | "fault" | "question" | "answer">;
+/** A late result takes back the failure of its call. What was skipped because of it stays skipped. */
+function revive(ledger: Ledger, task: Task): void {
+  const goal = ledger.goal(task.step.goal);
+  goal.inDoubt = goal.tasks.some((one) => isWrite(one.effect) && isInDoubt(one));
+  if (!task.failure || failedCalls(task).length > 0) return;
+  task.failure.open = false;
+  goal.holds.delete(task);
+  task.status = "done";
+  publish(ledger, task);
+}
+
+function applyResult(
+  ledger: Ledger,
+  task: Task,
+  call: Call,
+  { value, artifact, ms }: EntryOf<"result">,
+): void {
+  const before = call.state;
+  if (before === "done") return;
+  Object.assign(call, { state: "done", value, artifact, ms: call.ms + ms, sequence: ledger.ended++ });
+  if (call.attempts > 0) ledger.history.finished(task);
+  if (before === "failed") revive(ledger, task);
+  else settleCall(ledger, task);
+}
+
+function applyFault(ledger: Ledger, task: Task, call: Call, entry: EntryOf<"fault">): void {
+  const earlier = task.effect !== "read" && call.fault?.mayHaveApplied ? call.fault : undefined;
+  call.fault = earlier
+    ? { ...entry.fault, mayHaveApplied: true, cutOff: entry.fault.cutOff ?? earlier.cutOff }
+    : entry.fault;
+  call.faults += 1;
+  call.ms += entry.ms;
+  call.retryAt = entry.retryAt ?? entry.settleAt;
+  call.state = entry.retryAt !== undefined ? "ready" : entry.settleAt !== undefined ? "settling" : "failed";
+  if (call.state !== "failed") return;
+  task.lastFaultAt = entry.at;
+  call.sequence = ledger.ended++;
+  if (call.attempts > 0)
+    ledger.history.failed(task, call, (earlierCall) => ledger.writesSince(task, earlierCall));
+  if (call.fault.kind === "denied") ledger.goal(task.step.goal).denied = true;
+  settleCall(ledger, task);
+}
+
+function settleCall(ledger: Ledger, task: Task): void {
+  task.unsettledCalls -= 1;
+  closeIfSettled(ledger, task);
+}
+
+type CallEntry = EntryOf<
+  "start" | "withdraw" | "result" | "fault" | "question" | "answer" | "review" | "approve" | "notApplied"
+>;
 
 export function applyToCall(ledger: Ledger, entry: CallEntry): void {
   const task = ledger.task(entry.task);
@@ -97,43 +147,42 @@ export function applyToCall(ledger: Ledger, entry: CallEntry): void {
       ledger.history.started(task, call, entry.key);
       Object.assign(call, { state: "started", key: entry.key, lastCost: entry.cost, retryAt: undefined });
       count(ledger, call, 1);
-      return;
+      break;
     case "withdraw":
       call.state = "ready";
       count(ledger, call, -1);
-      return;
+      break;
     case "question":
       Object.assign(call, { state: "asking", question: { value: entry.value, id: entry.id } });
       // The tool runs again from its start once it has the answer, and that run is the attempt.
       count(ledger, call, -1);
-      return;
+      break;
     case "answer":
       call.state = "ready";
       call.answers.push(entry.value);
-      ledger.answersTaken.set(entry.visit, (ledger.answersTaken.get(entry.visit) ?? 0) + 1);
-      return;
-    case "result":
+      break;
+    case "review":
+      Object.assign(call, { state: "reviewing", reviewProblem: entry.problem });
+      break;
+    case "approve":
       Object.assign(call, {
-        state: "done",
-        value: entry.value,
-        artifact: entry.artifact,
-        ms: call.ms + entry.ms,
+        state: "ready",
+        approved: true,
+        args: entry.args ?? call.args,
+        reviewProblem: undefined,
       });
-      if (call.attempts > 0) ledger.history.finished(task);
       break;
-    case "fault": {
-      const earlierDoubt = task.effect !== "read" && call.fault?.mayHaveApplied === true;
-      call.fault = { ...entry.fault, mayHaveApplied: entry.fault.mayHaveApplied || earlierDoubt };
-      call.faults += 1;
-      call.ms += entry.ms;
-      call.retryAt = entry.retryAt;
-      call.state = entry.retryAt === undefined ? "failed" : "ready";
-      if (call.state === "ready") return;
-      task.lastFaultAt = entry.at;
-      if (call.attempts > 0) ledger.history.failed(task, call.fault);
+    case "notApplied":
+      Object.assign(call, {
+        state: "ready",
+        fault: { ...call.fault, mayHaveApplied: false, cutOff: undefined },
+      });
       break;
-    }
+    case "result":
+      applyResult(ledger, task, call, entry);
+      break;
+    case "fault":
+      applyFault(ledger, task, call, entry);
+      break;
   }
-  task.unsettledCalls -= 1;
-  closeIfSettled(ledger, task);
 }

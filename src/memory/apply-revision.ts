@@ -1,6 +1,7 @@
 import { dependenciesOf } from "../core/references.js";
 import { type Goal, isWrite } from "../core/shapes.js";
 import { publish } from "./apply-call.js";
+import { queueUndo } from "./apply-undo.js";
 import type { EntryOf, Revision, TaskSpec } from "./entries.js";
 import { elementsOf } from "./expand.js";
 import type { Ledger } from "./ledger.js";
@@ -64,6 +65,8 @@ function retire(ledger: Ledger, goal: GoalState, task: Task, cause: FailureRecor
 
 /** `cause` is the failure that a detour answers. */
 export function applyRevision(ledger: Ledger, revision: Revision, cause?: FailureRecord): void {
+  ledger.drained &&= revision.agendas.length === 0;
+  queueUndo(ledger, revision.undo ?? []);
   for (const goal of revision.goals) mergeGoal(ledger, goal);
   for (const [id, steps] of revision.agendas) {
     const goal = ledger.goal(id);

@@ -1,5 +1,6 @@
 import { applyOpen, applyToCall, publish } from "./apply-call.js";
 import { applyResults, applyRevision, closeFailure, mergeGoal } from "./apply-revision.js";
+import { applyToUndo, queueUndo } from "./apply-undo.js";
 import type { Entry, EntryOf } from "./entries.js";
 import { Ledger } from "./ledger.js";
 import { failedCalls } from "./task.js";
@@ -71,7 +72,30 @@ export function apply(ledger: Ledger, entry: Entry): void {
     case "fault":
     case "question":
     case "answer":
+    case "review":
+    case "approve":
+    case "notApplied":
       applyToCall(ledger, entry);
+      break;
+    case "unopen":
+      Object.assign(ledger.task(entry.task), { status: "pending", calls: new Map() });
+      break;
+    case "pause":
+      ledger.pause = entry;
+      break;
+    case "resumed":
+      ledger.pause = undefined;
+      break;
+    case "drained":
+      ledger.drained = true;
+      break;
+    case "rollBack":
+      ledger.goal(entry.goal).rolledBack = true;
+      queueUndo(ledger, entry.tasks);
+      break;
+    case "undoStart":
+    case "undoEnd":
+      applyToUndo(ledger, entry);
       break;
     case "proposal":
       ledger.detours.push(entry.detour);
@@ -119,7 +143,13 @@ export function apply(ledger: Ledger, entry: Entry): void {
       ledger.cleared = true;
       break;
     case "objection":
-      Object.assign(ledger, { objection: entry, objected: true, planning: "open", answer: undefined });
+      Object.assign(ledger, {
+        objection: entry,
+        objected: true,
+        drained: true,
+        planning: "open",
+        answer: undefined,
+      });
       break;
     case "childSpent": {
       const { type: _type, steps, ...usage } = entry;
@@ -129,6 +159,7 @@ export function apply(ledger: Ledger, entry: Entry): void {
     }
     case "elapsed":
       ledger.usage.ms += entry.ms;
+      ledger.visits += 1;
       break;
     default:
       entry satisfies never;

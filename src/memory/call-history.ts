@@ -12,7 +12,7 @@ export class CallHistory {
   /** Reads since which nothing can have changed the world. */
   private readonly fresh = new Set<Call>();
   /** Tools whose key or quota failed. `again` says that it failed after a write meant to mend it, too. */
-  readonly refuted = new Map<string, { task: Task; fault: Fault; again: boolean }>();
+  readonly refuted = new Map<string, { call: Call; fault: Fault; again: boolean }>();
   /** For each goal, the tools of unknown effect that left one of its calls in doubt. */
   readonly doubted = new Map<string, Set<string>>();
 
@@ -38,12 +38,13 @@ export class CallHistory {
     if (task.afterWrite !== undefined) this.refuted.delete(task.step.tool);
   }
 
-  failed(task: Task, fault: Fault): void {
+  failed(task: Task, call: Call, wroteSince: (earlier: Call) => boolean): void {
+    const fault = call.fault as Fault;
     const { tool, goal } = task.step;
     const before = this.refuted.get(tool);
     if (fault.refutesTool && !before?.again) {
-      const again = before !== undefined && (task.afterWrite ?? -1) > before.task.number;
-      if (!before || again) this.refuted.set(tool, { task, fault, again });
+      const again = before !== undefined && wroteSince(before.call);
+      if (!before || again) this.refuted.set(tool, { call, fault, again });
     }
     if (task.effect === undefined && fault.mayHaveApplied) {
       this.doubted.set(goal, (this.doubted.get(goal) ?? new Set<string>()).add(tool));

@@ -22,8 +22,10 @@ export interface TaskSpec {
   origin?: "plan" | "detour";
   /** A detour added it; it does not merely restate a planned step. */
   added?: boolean;
-  /** It waits for a write newer than the tasks below this number, so it may repeat their failed calls. */
-  afterWrite?: number;
+  /** It replaces a write that needed approval, so it needs approval too. */
+  approval?: boolean;
+  /** The id of the newest write of a detour or later plan that it waits for. */
+  afterWrite?: string;
   /** The failed `forEach` task whose finished elements this one leaves out. */
   covers?: number;
   /** Its result includes the finished elements of the task that it covers. */
@@ -35,6 +37,8 @@ export interface Revision {
   goals: Goal[];
   /** For each goal that changes, all its unfinished steps in order. A number keeps an existing task. */
   agendas: [goal: string, steps: (TaskSpec | number)[]][];
+  /** Finished writes to undo before the new steps run. */
+  undo?: number[];
   more?: boolean;
 }
 
@@ -61,10 +65,25 @@ export type Entry =
   | ({ type: "start"; key: string; cost: number } & CallId)
   /** The last start was journalled, but the call was never sent. */
   | ({ type: "withdraw" } & CallId)
-  | ({ type: "result"; value: Json; artifact?: Json; ms: number } & CallId)
-  | ({ type: "fault"; fault: Fault; ms: number; at: number; retryAt?: number } & CallId)
+  | ({ type: "result"; value: Json; artifact?: Json; ms: number; late?: boolean } & CallId)
+  | ({ type: "fault"; fault: Fault; ms: number; at: number; retryAt?: number; settleAt?: number } & CallId)
   | ({ type: "question"; value: Json; id?: string } & CallId)
-  | ({ type: "answer"; value: Json; visit: string } & CallId)
+  | ({ type: "answer"; value: Json } & CallId)
+  /** The call waits for a person's decision. `problem` says why the last one was not taken. */
+  | ({ type: "review"; problem?: string } & CallId)
+  | ({ type: "approve"; args?: JsonObject } & CallId)
+  /** `confirm` or a person says that the write in doubt did not happen. */
+  | ({ type: "notApplied" } & CallId)
+  /** The task's calls all waited for approval, and it is pending again. */
+  | { type: "unopen"; task: number }
+  /** What the person is shown, in order. `at` is the run's count of visits when the executor was entered. */
+  | { type: "pause"; id: string; kind: "review" | "question"; at: number; calls: CallId[] }
+  | { type: "resumed" }
+  /** The executor has run all that it can of the plan. */
+  | { type: "drained" }
+  | { type: "rollBack"; goal: string; tasks: number[] }
+  | ({ type: "undoStart" } & CallId)
+  | ({ type: "undoEnd"; undone: boolean } & CallId)
   | { type: "proposal"; detour: DetourReport }
   | { type: "detour"; detour: DetourReport; revision: Revision; cost: number; partial: boolean }
   /** No detour: the goal goes to best effort. */

@@ -25,8 +25,13 @@ export function lookupFor(ledger: Ledger, goal: string, item?: Json): Lookup {
 }
 
 /** The finished elements of a `forEach` task, with those that it inherits, in the array's order. */
-export function elementsOf(ledger: Ledger, task: Task): { element: number; value?: Json; artifact?: Json }[] {
-  const own = [...task.calls.values()].filter((call) => call.value !== undefined);
+export function elementsOf(
+  ledger: Ledger,
+  task: Task,
+): { element: number; tool: string; value?: Json; artifact?: Json }[] {
+  const own = [...task.calls.values()]
+    .filter((call) => call.value !== undefined)
+    .map(({ element, value, artifact }) => ({ element, tool: task.step.tool, value, artifact }));
   const inherited =
     task.heir && task.covers !== undefined ? elementsOf(ledger, ledger.task(task.covers)) : [];
   return [...inherited, ...own].sort((a, b) => a.element - b.element);

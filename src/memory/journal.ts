@@ -53,7 +53,7 @@ function join(batches: Batch[]): { entries: Entry[]; epoch: number } {
   return { entries, epoch: latest };
 }
 
-function takenOver(): UserError {
+export function takenOver(): UserError {
   return new UserError(
     "Another invocation is running this thread, so this one has stopped. Resume a thread from one place at a time.",
   );

@@ -1,8 +1,9 @@
 import type { Json } from "../core/json.js";
 import type { Anomaly, DetourReport, Usage } from "../core/report.js";
+import { isWrite } from "../core/shapes.js";
 import { CallHistory } from "./call-history.js";
-import type { CallId, EntryOf, RunInput } from "./entries.js";
-import { type Call, type FailureRecord, type GoalState, isUnstarted, type Task } from "./task.js";
+import type { CallId, EntryOf, RunInput, TaskSpec } from "./entries.js";
+import { type Call, type FailureRecord, type GoalState, isUnstarted, sentCalls, type Task } from "./task.js";
 
 function found<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new Error(`The run's journal refers to ${what}, which it does not hold`);
@@ -29,8 +30,16 @@ export class Ledger {
   readonly detours: DetourReport[] = [];
   readonly anomalies: Anomaly[] = [];
   readonly droppedModels = new Set<string>();
-  /** How many answers to interrupts each visit to the executor has taken. */
-  readonly answersTaken = new Map<string, number>();
+  /** Tasks with a call that is or was to be undone. */
+  readonly undoing = new Set<Task>();
+  /** The question that the run waits for an answer to. */
+  pause?: EntryOf<"pause">;
+  /** Node visits that have made their work durable. */
+  visits = 0;
+  /** Calls that have come to an end. */
+  ended = 0;
+  /** Nothing was planned since the executor last ran out of work. */
+  drained = true;
   readonly usage: Usage = { modelCalls: 0, inputTokens: 0, outputTokens: 0, toolCalls: 0, cost: 0, ms: 0 };
   /** Calls started, not counting retries. */
   stepsStarted = 0;
@@ -77,6 +86,19 @@ export class Ledger {
   inputsOf(task: Task): Task[] {
     const inputs = [...task.dependencies.map((id) => this.current.get(id)), task.previousWrite];
     return [...new Set(inputs.filter((input) => input !== undefined))];
+  }
+
+  /** When the write finished, on the clock of `Call.sequence`: Infinity if it is yet to, -1 if no write came of it. */
+  finishedAt(id: string): number {
+    const task = this.current.get(id);
+    if (!task?.result) return Infinity;
+    const writes = isWrite(task.effect) ? sentCalls(task) : [];
+    return writes.reduce((last, { sequence = -1 }) => Math.max(last, sequence), -1);
+  }
+
+  /** Whether the step waits for a new write that ends after `failed` failed, such as logging in. */
+  writesSince({ afterWrite }: TaskSpec, failed: Call): boolean {
+    return afterWrite !== undefined && this.finishedAt(afterWrite) > (failed.sequence ?? Infinity);
   }
 
   /** Without a model or a plan, the steps already planned can still run. Every other stop ends the run. */

@@ -1,10 +1,23 @@
 import { createHash } from "node:crypto";
 import { type BaseCheckpointSaver, emptyCheckpoint } from "@langchain/langgraph";
+import { UserError } from "../core/errors.js";
 
 /** Savers expect UUIDs as checkpoint and task ids. */
 export function uuidOf(name: string): string {
   const hex = createHash("sha256").update(name).digest("hex");
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
+}
+
+function storageFault(cause: unknown): never {
+  if (cause instanceof UserError) throw cause;
+  const why = cause instanceof Error ? cause.message : String(cause);
+  const fix =
+    "No further write was started. Once that is mended, resume the thread with invoke(null, config).";
+  const error = new Error(
+    `The checkpointer failed on the run's journal: ${why.replace(/\.?$/, ".")} ${fix}`,
+    { cause },
+  );
+  throw Object.assign(error, { code: (cause as { code?: unknown } | null)?.code });
 }
 
 /**
@@ -29,7 +42,7 @@ export class Shelf {
 
   /** Everything on the shelf, in no particular order. */
   async read(): Promise<string[]> {
-    const saved = await this.saver.getTuple(this.at);
+    const saved = await this.saver.getTuple(this.at).catch(storageFault);
     this.anchored ||= saved !== undefined;
     return (saved?.pendingWrites ?? []).map(([, , text]) => String(text));
   }
@@ -38,14 +51,11 @@ export class Shelf {
   async write(key: string, text: string): Promise<void> {
     if (!this.anchored) {
       const checkpoint = { ...emptyCheckpoint(), id: uuidOf(this.name) };
-      await this.saver.put(
-        { configurable: this.base },
-        checkpoint,
-        { source: "update", step: -1, parents: {} },
-        {},
-      );
+      await this.saver
+        .put({ configurable: this.base }, checkpoint, { source: "update", step: -1, parents: {} }, {})
+        .catch(storageFault);
       this.anchored = true;
     }
-    await this.saver.putWrites(this.at, [[this.name, text]], uuidOf(key));
+    await this.saver.putWrites(this.at, [[this.name, text]], uuidOf(key)).catch(storageFault);
   }
 }

@@ -7,7 +7,8 @@ import type { TaskSpec } from "./entries.js";
 export interface Call {
   element: number;
   args: JsonObject;
-  state: "ready" | "started" | "asking" | "done" | "failed";
+  /** It is `asking` its own question, `reviewing` while a person decides on it, `settling` while in doubt. */
+  state: "ready" | "started" | "asking" | "reviewing" | "settling" | "done" | "failed";
   /** A reference that does not resolve for this element, though it does for others. */
   unresolved?: string;
   key?: string;
@@ -19,7 +20,13 @@ export interface Call {
   ms: number;
   /** The latest fault. Doubt from an earlier attempt stays in it. */
   fault?: Fault;
+  /** When it is next to be attempted or settled. */
   retryAt?: number;
+  approved?: boolean;
+  reviewProblem?: string;
+  /** When it came to its result or its failure, counted over the run. */
+  sequence?: number;
+  undo?: "due" | "started" | "done" | "failed";
   value?: Json;
   artifact?: Json;
   /** What the tool asked through `interrupt`, and the answers so far. */
@@ -35,6 +42,7 @@ export type TaskStatus =
   | "done"
   | "failed"
   | "defaulted"
+  | "undone"
   | "skipped"
   /** A revision left it out before it started. */
   | "dropped"
@@ -100,6 +108,10 @@ export interface GoalState {
   /** A write of this goal, or one that it depends on, may have happened. */
   inDoubt: boolean;
   abandoned: boolean;
+  /** One of its calls was rejected, which ends it. */
+  denied?: boolean;
+  /** It is atomic and was not achieved, so what it did no longer counts. */
+  rolledBack?: boolean;
   /** Why there is no detour; set while the goal waits for best effort. */
   verdict?: string;
   /** Why it last went to best effort. */
@@ -121,6 +133,11 @@ export function isDead(task: Task): boolean {
 
 export function failedCalls(task: Task): Call[] {
   return [...task.calls.values()].filter((call) => call.state === "failed");
+}
+
+/** The calls that were really made and came to a result. */
+export function sentCalls(task: Task): Call[] {
+  return [...task.calls.values()].filter(({ state, attempts }) => state === "done" && attempts > 0);
 }
 
 /** Some call of it may have had an effect that nobody has seen. */

@@ -4,7 +4,7 @@ import { type Node, nodeOf } from "./node.js";
 
 /** Runs steps until nothing more can start. */
 export function executor(setup: Setup): Node {
-  return nodeOf(setup, async (visit) => {
-    await execute(visit);
+  return nodeOf(setup, async (visit, { run }) => {
+    await execute(visit, run.visits);
   });
 }

@@ -1,26 +1,36 @@
+import { UserError } from "../core/errors.js";
+import { checkVersion } from "../memory/journal.js";
 import { leftInDoubt } from "../run/earlier-run.js";
 import { guardInput } from "../run/guardrails.js";
 import { INPUT_KEYS, readInput } from "../run/input.js";
-import { Invocation } from "../run/run.js";
+import { saverOf } from "../run/pregel.js";
 import type { Setup } from "../run/setup.js";
-import { type Node, visiting } from "./node.js";
+import { holding, type Node, visiting } from "./node.js";
 
 /** Starts a run: moves the inputs into its journal, and clears them and the last run's results from the state. */
 export function guard(setup: Setup): Node {
-  return async (state, config) => {
+  return holding(async (state, config, invocation) => {
     const input = readInput(state, state.plan || state.goals ? [] : state.messages);
-    const doubts = state.run && state.run.needs !== "nothing" ? await leftInDoubt(state.run.id, config) : [];
-    const run = await Invocation.of(config).start(config, setup);
+    const reviewed = saverOf(config)
+      ? undefined
+      : [...setup.toolbox.values()].find(({ traits }) => traits.approval);
+    if (reviewed) {
+      throw new UserError(
+        `Tool "${reviewed.info.name}" needs approval, and a run can pause for that only with a checkpointer. ` +
+          "Give createDetourAgent one, such as new MemorySaver().",
+      );
+    }
+    if (state.run) checkVersion(state.run.version, "This thread's run");
+    // Taking an unfinished run over also stops whoever may still be running it.
+    const earlier =
+      state.run && state.run.needs !== "nothing" && (await invocation.take(state.run.id, config, setup));
+    const run = await invocation.take(setup.env.newId(), config, setup);
     return visiting(run, setup, state, config, async (visit) => {
       visit.record({ type: "begin", input });
-      for (const anomaly of doubts) visit.flag(anomaly);
+      for (const anomaly of earlier ? leftInDoubt(earlier) : []) visit.flag(anomaly);
       await guardInput(visit, false);
-      return {
-        ...Object.fromEntries(INPUT_KEYS.map((key) => [key, undefined])),
-        failures: null,
-        report: undefined,
-        structuredResponse: undefined,
-      };
+      const cleared = [...INPUT_KEYS, "report", "structuredResponse"].map((key) => [key, undefined]);
+      return { ...Object.fromEntries(cleared), failures: null };
     });
-  };
+  });
 }

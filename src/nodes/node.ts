@@ -7,13 +7,15 @@ import { type Failure, FORMAT_VERSION } from "../core/shapes.js";
 import { failureOf, redactFailure } from "../memory/failure-log.js";
 import { checkVersion } from "../memory/journal.js";
 import { hasTrouble } from "../memory/trouble.js";
-import { Invocation, type Run } from "../run/run.js";
+import { Invocation } from "../run/invocation.js";
+import type { Run } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
 import { Visit } from "../run/visit.js";
 
 export const RunStateSchema = z.object({
   version: z.number(),
   id: z.string().describe("Names the run's journal, which holds the plan and the results."),
+  visits: z.number().describe("How many node visits the journal held when this state was written."),
   needs: z
     .enum(["plan", "work", "detour", "bestEffort", "report", "nothing"])
     .describe("What the run needs next."),
@@ -29,13 +31,19 @@ export interface State extends Record<string, unknown> {
   report?: Report;
 }
 
-export type Update = Partial<Omit<State, "failures">> & { failures?: Failure[] | null };
+export interface Update extends Record<string, unknown> {
+  messages?: BaseMessage[];
+  /** Added to the log; null empties it. */
+  failures?: Failure[] | null;
+  report?: Report;
+}
 export type Node = (state: State, config: LangGraphRunnableConfig) => Promise<Update>;
 
 function needsOf({ ledger }: Run): RunState["needs"] {
   if (ledger.halted) return "report";
   if ([...ledger.goals.values()].some(({ verdict }) => verdict !== undefined)) return "bestEffort";
   if (hasTrouble(ledger)) return "detour";
+  if (!ledger.drained) return "work";
   const unplanned = ledger.planning === "open" || ledger.slips.length > 0;
   if (unplanned) return "plan";
   return ledger.tasks.some(({ status }) => status === "pending" || status === "running") ? "work" : "report";
@@ -51,6 +59,7 @@ export async function visiting(
 ): Promise<Update> {
   const visit = new Visit(run, setup, config, state.messages);
   try {
+    visit.takeLate();
     const update = await work(visit);
     await visit.commit();
     const unlogged = [...run.ledger.failures.values()].slice(state.failures.length);
@@ -58,7 +67,12 @@ export async function visiting(
     return {
       activity: visit.activity.lines,
       ...(failures.length > 0 && { failures }),
-      run: { version: FORMAT_VERSION, id: run.id, needs: update?.report ? "nothing" : needsOf(run) },
+      run: {
+        version: FORMAT_VERSION,
+        id: run.id,
+        visits: run.ledger.visits,
+        needs: update?.report ? "nothing" : needsOf(run),
+      },
       ...update,
     };
   } finally {
@@ -66,15 +80,33 @@ export async function visiting(
   }
 }
 
+/** Lets go of the run as soon as a node ends it or throws: a stream's reader may never get to its end. */
+export function holding(
+  work: (state: State, config: LangGraphRunnableConfig, invocation: Invocation) => Promise<Update>,
+): Node {
+  return async (state, config) => {
+    const invocation = Invocation.of(config);
+    let update: Update | undefined;
+    try {
+      update = await work(state, config, invocation);
+      invocation.report = update.report;
+      return update;
+    } finally {
+      if (!update || update.report || config.signal?.aborted) await invocation.end();
+    }
+  };
+}
+
 /** A node that works on the run that the state names. */
 export function nodeOf(
   setup: Setup,
-  work: (visit: Visit, state: State) => Promise<Update | undefined>,
+  work: (visit: Visit, state: State & { run: RunState }) => Promise<Update | undefined>,
 ): Node {
-  return async (state, config) => {
+  return holding(async (state, config, invocation) => {
     if (!state.run) throw new UserError("This thread has no run to go on with. Give it an input.");
+    const running = { ...state, run: state.run };
     checkVersion(state.run.version, "This thread's run");
-    const run = await Invocation.of(config).resume(state.run.id, config, setup);
-    return visiting(run, setup, state, config, (visit) => work(visit, state));
-  };
+    const run = await invocation.resume(state.run.id, config, setup);
+    return visiting(run, setup, state, config, (visit) => work(visit, running));
+  });
 }

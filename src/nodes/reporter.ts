@@ -2,7 +2,6 @@ import { AIMessage, AIMessageChunk } from "@langchain/core/messages";
 import { pushMessage } from "@langchain/langgraph";
 import { BLOCKED_INPUT } from "../planner/model/conversation.js";
 import { conclude } from "../run/conclude.js";
-import { Invocation } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
 import { type Node, nodeOf } from "./node.js";
 
@@ -21,7 +20,6 @@ export function reporter(setup: Setup): Node {
       });
     }
     visit.emit({ type: "report", report });
-    Invocation.of(visit.config).report = report;
     const response_metadata = report.guardrail?.stage === "input" ? { [BLOCKED_INPUT]: true } : {};
     return { report, structuredResponse, messages: [new AIMessage({ id, content, response_metadata })] };
   });

@@ -1,15 +1,17 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
+import type { StructuredToolInterface } from "@langchain/core/tools";
 import { isGraphBubbleUp } from "@langchain/langgraph";
 import type { Env } from "../core/env.js";
 import type { Fault } from "../core/fault.js";
 import type { JsonObject } from "../core/json.js";
 import type { Limits } from "../core/settings.js";
-import type { Effect } from "../core/shapes.js";
+import { type Effect, isWrite } from "../core/shapes.js";
 import type { Tool } from "../core/toolbox.js";
 import { variantOf } from "../core/traits.js";
-import { withDeadline } from "./deadline.js";
+import { DeadlineError, withDeadline } from "./deadline.js";
 import { badResult, type Classify, diagnoseWith, thrownFault } from "./faults.js";
 import { type Inspection, inspect, type Result } from "./inspect.js";
+import { heardToTheEnd, noteRunning } from "./late.js";
 
 export interface Attempt {
   tool: Tool;
@@ -17,6 +19,8 @@ export interface Attempt {
   effect: Effect | undefined;
   config: RunnableConfig;
   signal: AbortSignal;
+  /** The idempotency key, under which a write that outlives the attempt is noted. */
+  key: string;
 }
 
 export type Outcome =
@@ -27,7 +31,7 @@ export type Outcome =
 
 /** LangChain hands over an artifact only in a ToolMessage, whose content it turns into text. */
 async function invokeRaw(
-  { runnable }: Tool,
+  runnable: StructuredToolInterface,
   args: JsonObject,
   config: RunnableConfig,
 ): Promise<{ content: unknown; artifact?: unknown }> {
@@ -41,21 +45,38 @@ async function invokeRaw(
 
 /** One guarded call of a tool. It ends by its deadline and never throws. */
 export async function attempt(
-  { tool, args, effect, config, signal }: Attempt,
+  { tool, args, effect, config, signal, key }: Attempt,
   { limits, classify, env }: { limits: Limits; classify?: Classify; env: Env },
 ): Promise<Outcome> {
+  let running: Promise<Inspection> | undefined;
   const call = async (own: AbortSignal): Promise<Inspection> => {
+    const runnable = isWrite(effect) ? heardToTheEnd(tool.runnable) : tool.runnable;
     // The arguments share parts with earlier results, which a tool must not be able to change.
-    const returned = await invokeRaw(tool, structuredClone(args), { ...config, signal: own });
+    const returned = await invokeRaw(runnable, structuredClone(args), { ...config, signal: own });
     return inspect(tool, returned, args, limits.maxResultBytes);
   };
+  const start = (own: AbortSignal): Promise<Inspection> => {
+    running = call(own);
+    return running;
+  };
   try {
-    const result = await withDeadline(call, tool.traits.timeoutMs ?? limits.toolTimeoutMs, signal, env);
+    const result = await withDeadline(start, tool.traits.timeoutMs ?? limits.toolTimeoutMs, signal, env);
     if ("problem" in result)
       return { type: "fault", fault: badResult(result.problem, effect, result.retryable) };
     return { type: "result", result };
   } catch (error) {
     if (error instanceof Error && isGraphBubbleUp(error)) return { type: "bubble", error };
-    return { type: "fault", fault: thrownFault(diagnoseWith(classify, error, env.now()), effect), error };
+    const cutOff = error instanceof DeadlineError;
+    if (running && isWrite(effect) && (cutOff || signal.aborted)) {
+      noteRunning(
+        key,
+        running.then(
+          (late) => ("problem" in late ? undefined : late),
+          () => undefined,
+        ),
+      );
+    }
+    const fault = thrownFault(diagnoseWith(classify, error, env.now()), effect);
+    return { type: "fault", fault: cutOff ? { ...fault, mayHaveApplied: true, cutOff } : fault, error };
   }
 }

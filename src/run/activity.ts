@@ -17,6 +17,7 @@ function* linesOf(event: DetourEvent): Generator<string> {
       for (const step of event.steps.slice(0, MOST_LINES)) yield stepLine(step);
       return;
     case "stepEnd":
+      if (event.status === "undone") yield `undone ${event.step}`;
       if (event.status === "done")
         yield `done ${event.step}${"preview" in event ? `: ${JSON.stringify(event.preview)}` : ""}`;
       return;

@@ -8,6 +8,7 @@ import { type Wording, wording } from "./answer.js";
 import { guardOutput } from "./guardrails.js";
 import { missingLine, plainAnswer } from "./report/answer.js";
 import { buildReport } from "./report/build.js";
+import { rollBack } from "./undo.js";
 import type { Visit } from "./visit.js";
 
 export interface Conclusion extends Partial<Wording> {
@@ -90,6 +91,7 @@ function withholding(report: Report, blocked: Report, byCode: boolean): Report {
 export async function conclude(visit: Visit): Promise<Conclusion | undefined> {
   const { ledger, setup } = visit;
   if (ledger.objected && ledger.planning === "open" && !ledger.halted) return undefined;
+  await rollBack(visit);
   const own =
     visit.model || ledger.answer !== undefined
       ? await wording(visit, buildReport(visit, visit.redactor, 0))

@@ -1,29 +1,24 @@
-import type { LangGraphRunnableConfig } from "@langchain/langgraph";
-import { Redactor } from "../core/redact.js";
 import type { Anomaly } from "../core/report.js";
-import { replay } from "../memory/apply.js";
 import { isInDoubt } from "../memory/task.js";
-import { journalOf } from "./pregel.js";
 import { doubtAnomaly } from "./report/anomalies.js";
+import type { Run } from "./run.js";
 
 const KIND = "earlierInDoubt";
 
 /** What an unfinished run of the thread left in doubt. It wrote no report, so the next one must say it. */
-export async function leftInDoubt(runId: string, config: LangGraphRunnableConfig): Promise<Anomaly[]> {
-  const ledger = replay((await journalOf(config, runId)?.read()) ?? []);
-  const doubtful = ledger.tasks.filter(isInDoubt);
-  const redactor = new Redactor();
-  redactor.learn([
-    ledger.input.facts,
-    doubtful.flatMap(({ calls }) => [...calls.values()].map(({ args }) => args)),
-  ]);
+export function leftInDoubt({ ledger, redactor }: Run): Anomaly[] {
+  const undoing = [...ledger.undoing].filter(({ calls }) =>
+    [...calls.values()].some(({ undo }) => undo === "started"),
+  );
+  const doubts = [
+    ...ledger.tasks.filter(isInDoubt).map((task) => `Its step ${doubtAnomaly(task)?.message}`),
+    ...undoing.map(({ step }) => `The undo of its step "${step.id}" (${step.tool}) may have taken effect.`),
+  ];
   return [
     ...ledger.anomalies.filter(({ kind }) => kind === KIND),
-    ...doubtful.map((task) => ({
+    ...doubts.map((doubt) => ({
       kind: KIND,
-      message: redactor.text(
-        `An earlier run on this thread did not finish. Its step ${doubtAnomaly(task)?.message}`,
-      ),
+      message: redactor.text(`An earlier run on this thread did not finish. ${doubt}`),
     })),
   ];
 }

@@ -11,7 +11,7 @@ import { failedCalls, isInDoubt, type Task } from "../memory/task.js";
 const BRIEF: Extent = { text: 80, items: 2, keys: 6, depth: 2 };
 
 export function stepStatus(task: Task): StepReport["status"] {
-  if (task.status === "done" || task.status === "defaulted") return task.status;
+  if (task.status === "done" || task.status === "defaulted" || task.status === "undone") return task.status;
   if (isWrite(task.effect) && isInDoubt(task)) return "inDoubt";
   return failedCalls(task).length > 0 ? "failed" : "skipped";
 }
@@ -23,7 +23,7 @@ function ofStep({ step }: Task): { step: string; goal: string; tool: string } {
 function endEvents(task: Task, redactor: Redactor, previews: boolean): DetourEvent[] {
   if (task.status === "running") return [];
   const end = { type: "stepEnd", ...ofStep(task), status: stepStatus(task) } as const;
-  if (task.failure)
+  if (task.failure && task.status === "failed")
     return [end, { type: "failure", failure: redactFailure(failureOf(task.failure), redactor) }];
   if (!previews) return [end];
   return [{ ...end, preview: preview(task.result?.value, BRIEF, (value) => redactor.value(value)) }];
@@ -46,6 +46,10 @@ export function eventsOf(entry: Entry, ledger: Ledger, redactor: Redactor, previ
     case "proposal":
     case "detour":
       return [{ type: "detour", detour: redactor.value(entry.detour) }];
+    case "undoEnd":
+      return ledger.task(entry.task).status === "undone"
+        ? endEvents(ledger.task(entry.task), redactor, false)
+        : [];
     case "open":
     case "result":
       return endEvents(ledger.task(entry.task), redactor, previews);
@@ -55,6 +59,7 @@ export function eventsOf(entry: Entry, ledger: Ledger, redactor: Redactor, previ
       const element = task.step.forEach ? { element: entry.element } : {};
       const call = { ...ofStep(task), attempt: ledger.call(entry).attempts, ...element };
       if (entry.type === "start") return [{ type: "stepStart", ...call }];
+      if (entry.settleAt !== undefined) return [];
       if (entry.retryAt === undefined) return endEvents(task, redactor, previews);
       const { kind, message } = entry.fault;
       return [

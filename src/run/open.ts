@@ -1,16 +1,32 @@
 import { isWrite } from "../core/shapes.js";
 import { expand } from "../memory/expand.js";
-import type { Task } from "../memory/task.js";
+import type { GoalState, Task } from "../memory/task.js";
+import { downstreamOf } from "../memory/trouble.js";
+import { canAskPerson } from "./retry.js";
 import { skipWithDependants } from "./skip.js";
 import type { Visit } from "./visit.js";
+
+/** Why the task is of no more use to its own goal. */
+function whyPointless({ goal, denied, gaveUpBecause }: GoalState, task: Task): string | undefined {
+  if (denied) return "a call of its goal was rejected";
+  return goal.atomic && gaveUpBecause && isWrite(task.effect)
+    ? "its goal is atomic and can no longer be achieved"
+    : undefined;
+}
 
 /** Turns a task whose inputs are ready into calls. Returns false if it is held, skipped, or has slipped. */
 export function openTask(visit: Visit, task: Task): boolean {
   const { ledger } = visit;
+  const goal = ledger.goal(task.step.goal);
+  if (isWrite(task.effect) && goal.holds.size > 0) return false;
+  const pointless = whyPointless(goal, task);
+  if (pointless && downstreamOf(ledger, [task]).every(({ step }) => step.goal === task.step.goal)) {
+    skipWithDependants(visit, task, pointless);
+    return false;
+  }
   if (isWrite(task.effect)) {
-    if (ledger.goal(task.step.goal).holds.size > 0) return false;
     const onDefault = ledger.inputsOf(task).find((input) => input.onDefault);
-    if (onDefault) {
+    if (onDefault && !canAskPerson(visit, task)) {
       skipWithDependants(visit, task, `it writes, and "${onDefault.step.id}" rests on a default`);
       return false;
     }

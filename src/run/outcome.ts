@@ -4,13 +4,13 @@ import type { Fault } from "../core/fault.js";
 import { isRecord } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
 import type { Tool } from "../core/toolbox.js";
-import type { CallId } from "../memory/entries.js";
 import type { Call, Task } from "../memory/task.js";
 import { THINK, unsummarised } from "../planner/model/think.js";
 import type { Outcome } from "../resilience/attempt.js";
 import { DeadlineError } from "../resilience/deadline.js";
 import { badResult, CUT_SHORT } from "../resilience/faults.js";
 import type { Result } from "../resilience/inspect.js";
+import { idOf } from "./call-id.js";
 import { missingFact } from "./promised.js";
 import { recordFault } from "./retry.js";
 import type { Visit } from "./visit.js";
@@ -21,10 +21,6 @@ export interface Made {
   call: Call;
   tool: Tool;
   ms: number;
-}
-
-export function idOf({ task, call }: Pick<Made, "task" | "call">): CallId {
-  return { task: task.number, element: call.element };
 }
 
 function flag(visit: Visit, { task: { step } }: Made, kind: string, message: string): void {
@@ -45,7 +41,7 @@ function recordResult(visit: Visit, made: Made, { value, artifact, lossy }: Resu
       "resultChanged",
       `The result of "${task.step.id}" refers to itself; those links became "[circular]".`,
     );
-  visit.record({ type: "result", ...idOf(made), value, artifact, ms });
+  visit.record({ type: "result", ...idOf(made.task, made.call), value, artifact, ms });
 }
 
 function recordError(visit: Visit, made: Made, fault: Fault, error: unknown): void {
@@ -79,7 +75,7 @@ function recordQuestion(visit: Visit, made: Made, error: unknown): void {
   const question = toJson(first?.value);
   visit.record({
     type: "question",
-    ...idOf(made),
+    ...idOf(made.task, made.call),
     value: "value" in question ? question.value : null,
     id: first?.id,
   });
@@ -96,6 +92,8 @@ export function recordOutcome(visit: Visit, made: Made, outcome: Outcome): void 
     case "fault":
       // After the caller's abort the call stays as started, which is how a resume knows that it is in doubt.
       if (!visit.config.signal?.aborted) recordError(visit, made, outcome.fault, outcome.error);
+      if (made.call.state === "started" || made.call.state === "failed")
+        visit.run.awaitLate(made.task, made.call);
       break;
   }
 }

@@ -68,7 +68,8 @@ async function askForPlan(visit: Visit, log: readonly Failure[]): Promise<void> 
 /** One planning turn: the first plan, the next after `more`, or the correction of slips. */
 export async function plan(visit: Visit, log: readonly Failure[]): Promise<void> {
   const { ledger } = visit;
-  if (ledger.halted || (ledger.planning !== "open" && ledger.slips.length === 0)) return;
+  // After a crash or a fork, the journal may already hold the plan that this visit was to make.
+  if (ledger.halted || !ledger.drained || (ledger.planning !== "open" && ledger.slips.length === 0)) return;
   if (!ledger.planned && ledger.input.plan)
     return revise(visit, { type: "plan", ...(await vetUserPlan(visit)) });
   await visit.untilStop(() => askForPlan(visit, log));

@@ -4,15 +4,18 @@ import type { BaseCheckpointSaver, LangGraphRunnableConfig } from "@langchain/la
 import type { Env } from "../core/env.js";
 import { UserError } from "../core/errors.js";
 import { Journal } from "../memory/journal.js";
+import { RUN_LOCK, type RunLock } from "../memory/lock.js";
 import type { Call } from "../memory/task.js";
 import { sleep } from "../resilience/deadline.js";
 
 const ANCESTOR_WAIT_MS = 10_000;
+const RESUME = "__resume__";
+const NO_TASK = "00000000-0000-0000-0000-000000000000";
 
 /** The config key that keeps the caller's `recursionLimit` for graphs that tools run. */
 export const CALLERS_LIMIT = "__detour_recursion_limit";
 
-function saverOf(config: RunnableConfig): BaseCheckpointSaver | undefined {
+export function saverOf(config: RunnableConfig): BaseCheckpointSaver | undefined {
   return config.configurable?.__pregel_checkpointer;
 }
 
@@ -21,32 +24,67 @@ export function journalOf(config: RunnableConfig, runId: string): Journal | unde
   return saver && new Journal(saver, config.configurable?.thread_id, runId);
 }
 
+/** The config as a node would get it, for reading a journal from outside the graph. */
+export function withSaver(config: RunnableConfig, own: unknown): RunnableConfig {
+  return { configurable: { ...config.configurable, __pregel_checkpointer: saverOf(config) ?? own } };
+}
+
+/** One try at the run's lock, if the checkpointer has locks. */
+export function lockOf(
+  config: RunnableConfig,
+  runId: string,
+): (() => ReturnType<RunLock["tryLock"]>) | undefined {
+  const lock: RunLock | undefined = Reflect.get(saverOf(config) ?? {}, RUN_LOCK);
+  return lock && (() => lock.tryLock(config.configurable?.thread_id, runId));
+}
+
 export function isNested(config: RunnableConfig | undefined): boolean {
   return config?.configurable?.__pregel_read !== undefined;
 }
 
-/** The same for every execution of one node task, across interrupts. */
-export function visitOf(config: RunnableConfig): string {
-  return String(config.configurable?.__pregel_task_id);
+/** What `Command({ resume })` holds for the interrupt `id`, whether given by id or not. */
+export function resumeValue({ configurable = {} }: RunnableConfig, id: string): unknown {
+  const byId = configurable.__pregel_resume_map;
+  return byId && Object.keys(byId).length > 0 ? byId[id] : configurable.__pregel_scratchpad?.nullResume;
+}
+
+/** Erases the stored resume value here and in parent graphs, where it would answer the next question too. */
+export async function spendResumeValue(config: RunnableConfig): Promise<void> {
+  const saver = saverOf(config);
+  for (const at of ancestorsOf(config)) {
+    const writes = (await saver?.getTuple(at))?.pendingWrites ?? [];
+    if (
+      !writes.some(([task, channel, value]) => task === NO_TASK && channel === RESUME && value !== undefined)
+    )
+      continue;
+    await saver?.putWrites(at, [[RESUME, undefined]], NO_TASK);
+  }
+}
+
+/** The checkpoint that this node runs from, and those of the parent graphs. */
+function ancestorsOf({ configurable = {} }: RunnableConfig): RunnableConfig[] {
+  const { thread_id, checkpoint_map = {} } = configurable;
+  return Object.entries(checkpoint_map).map(([checkpoint_ns, checkpoint_id]) => ({
+    configurable: { thread_id, checkpoint_ns, checkpoint_id },
+  }));
 }
 
 /**
  * Waits until the checkpoints that lead to this node are saved, a parent graph's too. Otherwise a crash
  * would lose the run's id, and the resumed thread would start a new run and repeat its writes.
  */
-export async function ancestorsSaved(config: RunnableConfig, signal: AbortSignal, env: Env): Promise<void> {
+export async function ancestorsSaved(config: RunnableConfig, env: Env): Promise<void> {
   const saver = saverOf(config);
-  const { thread_id, checkpoint_map = {}, __pregel_durability } = config.configurable ?? {};
-  const giveUpAt = env.now() + (__pregel_durability === "exit" ? 0 : ANCESTOR_WAIT_MS);
-  for (const [checkpoint_ns, checkpoint_id] of saver ? Object.entries(checkpoint_map) : []) {
-    while (!(await saver?.getTuple({ configurable: { thread_id, checkpoint_ns, checkpoint_id } }))) {
+  const giveUpAt = env.now() + (config.configurable?.__pregel_durability === "exit" ? 0 : ANCESTOR_WAIT_MS);
+  for (const at of saver ? ancestorsOf(config) : []) {
+    while (!(await saver?.getTuple(at))) {
       if (env.now() >= giveUpAt) {
         throw new UserError(
           "The thread's checkpoint is not saved, so a write could be repeated after a crash, and none was started. " +
             'Use durability "sync" or "async", not "exit", also in any parent graph.',
         );
       }
-      await sleep(10, signal, env);
+      await sleep(10, config.signal, env);
     }
   }
 }
@@ -70,8 +108,7 @@ export function isolated(
       nullResume: undefined,
       subgraphCounter: serial,
     },
-    __pregel_send: (writes: [string, unknown][]) =>
-      send?.(writes.filter(([channel]) => channel !== "__resume__")),
+    __pregel_send: (writes: [string, unknown][]) => send?.(writes.filter(([channel]) => channel !== RESUME)),
     __pregel_resuming: answered,
     __pregel_resume_map: answered ? { [call.question?.id as string]: call.answers.at(-1) } : {},
   };

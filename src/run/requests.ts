@@ -39,7 +39,7 @@ export function commonRequest(visit: Visit, log: readonly Failure[]): CommonRequ
     objective: ledger.input.objective,
     facts: ledger.input.facts,
     failures,
-    completed: ledger.finished.map(finishedStep),
+    completed: ledger.finished.filter(({ result }) => result).map(finishedStep),
     detours: ledger.detours,
     tools: toolsOf(visit),
     signal: visit.signal,

@@ -1,8 +1,12 @@
 import type { Fault } from "../core/fault.js";
+import { isWrite } from "../core/shapes.js";
 import { failureOf } from "../memory/failure-log.js";
 import type { Call, Task } from "../memory/task.js";
 import { retryDelay } from "../resilience/backoff.js";
 import { mayRetry } from "../resilience/effects.js";
+import { runningCall } from "../resilience/late.js";
+import { idOf } from "./call-id.js";
+import { infoOf } from "./step-info.js";
 import type { Visit } from "./visit.js";
 
 function askRetryOn(visit: Visit, task: Task, call: Call, fault: Fault): boolean | undefined {
@@ -23,27 +27,60 @@ function askRetryOn(visit: Visit, task: Task, call: Call, fault: Fault): boolean
   }
 }
 
-/** Records a failed attempt, with the time of its retry if it gets one. */
-export function recordFault(visit: Visit, task: Task, call: Call, fault: Fault, ms: number): void {
+/** How long to wait before the call is sent again after its failed attempt number `failed`; nothing if it is not. */
+export function retryDelayOf(
+  visit: Visit,
+  task: Task,
+  call: Call,
+  fault: Fault,
+  failed: number,
+): number | undefined {
   const { retry, env } = visit.setup;
+  const delay = retryDelay(retry, failed, fault.retryAfterMs, env.random());
+  return delay !== undefined && mayRetry(task.effect, fault, askRetryOn(visit, task, call, fault))
+    ? delay
+    : undefined;
+}
+
+export function canAskPerson({ toolbox }: Visit, task: Task): boolean {
+  return task.approval === true || Boolean(toolbox.get(task.step.tool)?.traits.approval);
+}
+
+/** How long to wait before a write in doubt is settled; nothing if there is no way to settle it. */
+function settleDelayOf(visit: Visit, task: Task, call: Call, fault: Fault): number | undefined {
+  const { retry, env } = visit.setup;
+  const traits = visit.toolbox.get(task.step.tool)?.traits;
+  const settles = isWrite(task.effect) || (task.effect === undefined && traits?.confirm !== undefined);
+  if (!traits || !settles || !(fault.mayHaveApplied || call.fault?.mayHaveApplied)) return undefined;
+  // A request that is still on its way gets the length of a backoff to land before `confirm` looks for it.
+  if (traits.confirm)
+    return retryDelay({ ...retry, retries: Infinity }, call.faults + 1, undefined, env.random());
+  return canAskPerson(visit, task) || runningCall(infoOf(visit.run.id, task, call).idempotencyKey)
+    ? 0
+    : undefined;
+}
+
+function flagMark(visit: Visit, task: Task, call: Call, fault: Fault): void {
   const { id, goal, tool } = task.step;
-  const open = call.state === "started" && !visit.ledger.halted;
-  const delay = open ? retryDelay(retry, call.faults + 1, fault.retryAfterMs, env.random()) : undefined;
-  const retries = delay !== undefined && mayRetry(task.effect, fault, askRetryOn(visit, task, call, fault));
   const needsMark = (one?: Fault): boolean =>
     !!one && (one.mayHaveApplied || one.kind === "badResult") && !one.stated;
-  if (retries && task.marked && needsMark(fault) && !needsMark(call.fault)) {
-    const message = `"${id}" was retried because the plan marked it as ${task.effect}. Declare the effect of "${tool}" with withTraits.`;
-    visit.flag({ kind: "retriedOnMark", message, goal, step: id });
-  }
-  const at = env.now();
-  visit.record({
-    type: "fault",
-    task: task.number,
-    element: call.element,
-    fault,
-    ms,
-    at,
-    retryAt: retries ? at + delay : undefined,
-  });
+  if (!task.marked || !needsMark(fault) || needsMark(call.fault)) return;
+  const message = `"${id}" was retried because the plan marked it as ${task.effect}. Declare the effect of "${tool}" with withTraits.`;
+  visit.flag({ kind: "retriedOnMark", message, goal, step: id });
+}
+
+/** Records a failure of a call. One that has just been attempted may get a retry, or have its doubt settled. */
+export function recordFault(visit: Visit, task: Task, call: Call, fault: Fault, ms: number): void {
+  const attempted = call.state === "started" && !visit.ledger.halted;
+  const retryIn = attempted ? retryDelayOf(visit, task, call, fault, call.faults + 1) : undefined;
+  const settleIn = attempted && retryIn === undefined ? settleDelayOf(visit, task, call, fault) : undefined;
+  if (retryIn !== undefined) flagMark(visit, task, call, fault);
+  const at = visit.setup.env.now();
+  const next =
+    retryIn !== undefined
+      ? { retryAt: at + retryIn }
+      : settleIn !== undefined
+        ? { settleAt: at + settleIn }
+        : {};
+  visit.record({ type: "fault", ...idOf(task, call), fault, ms, at, ...next });
 }

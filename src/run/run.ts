@@ -1,31 +1,36 @@
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
-import { UserError } from "../core/errors.js";
 import { Redactor } from "../core/redact.js";
-import type { Report } from "../core/report.js";
 import { apply } from "../memory/apply.js";
-import type { Entry } from "../memory/entries.js";
+import type { Entry, EntryOf } from "../memory/entries.js";
 import type { Journal } from "../memory/journal.js";
 import { Ledger } from "../memory/ledger.js";
+import type { Call, Task } from "../memory/task.js";
+import { forgetCall, runningCall } from "../resilience/late.js";
+import { idOf } from "./call-id.js";
 import { journalOf } from "./pregel.js";
-import type { Setup } from "./setup.js";
+import { infoOf } from "./step-info.js";
 
 /** One run as one invocation holds it: the ledger, and the journal that keeps it if there is a checkpointer. */
 export class Run {
   readonly ledger = new Ledger();
   /** Knows every credential that the run has handled. */
   readonly redactor = new Redactor();
+  /** Results of calls that were given up on. They wait here for a moment at which nothing else is under way. */
+  readonly late: EntryOf<"result">[] = [];
   /** Set once the checkpoints that name this run are known to be saved. */
   anchored?: Promise<void>;
+  private left = false;
 
   private constructor(
     readonly id: string,
     readonly journal: Journal | undefined,
   ) {}
 
-  /** Takes the run over from whoever had it, and replays what its journal holds. */
-  static async open(id: string, config: LangGraphRunnableConfig, { env }: Setup): Promise<Run> {
+  /** Replays the run's journal. A `worker` takes the run over from whoever had it; without one it is only read. */
+  static async open(id: string, config: LangGraphRunnableConfig, worker?: string): Promise<Run> {
     const run = new Run(id, journalOf(config, id));
-    for (const entry of (await run.journal?.claim(env.newId())) ?? []) run.absorb(entry);
+    const entries = await (worker === undefined ? run.journal?.read() : run.journal?.claim(worker));
+    for (const entry of entries ?? []) run.absorb(entry);
     return run;
   }
 
@@ -34,58 +39,42 @@ export class Run {
     this.journal?.append(entry);
   }
 
+  /** Has the result of a write that is still running recorded when it comes, even after the invocation. */
+  awaitLate(task: Task, call: Call): void {
+    const { idempotencyKey } = infoOf(this.id, task, call);
+    void runningCall(idempotencyKey)?.then((result) => {
+      if (!result) return;
+      this.late.push({
+        type: "result",
+        ...idOf(task, call),
+        value: result.value,
+        artifact: result.artifact,
+        ms: 0,
+        late: true,
+      });
+      // A resume that has begun meanwhile finds the result under the key, so the key goes only after the save.
+      void (this.left ? this.leave() : Promise.resolve()).then(() =>
+        setImmediate(forgetCall, idempotencyKey).unref(),
+      );
+    });
+  }
+
+  /** Saves what is unsaved as the invocation ends. A failure here has already failed a node, or has nobody to tell. */
+  async leave(): Promise<void> {
+    this.left = true;
+    for (const entry of this.late.splice(0)) this.record(entry);
+    await this.journal?.save().catch(() => {});
+  }
+
   private absorb(entry: Entry): void {
     const known = this.ledger.tasks.length;
     apply(this.ledger, entry);
     if (entry.type === "begin") this.redactor.learn([entry.input.facts, entry.input.goals]);
     if (entry.type === "plan") this.redactor.learn(entry.revision.goals);
     if (entry.type === "proposal") this.redactor.learn(entry.detour.steps);
+    if (entry.type === "approve") this.redactor.learn(entry.args);
     for (const { step } of this.ledger.tasks.slice(known)) this.redactor.learn(step.args);
     if (entry.type !== "open") return;
     for (const { args } of this.ledger.task(entry.task).calls.values()) this.redactor.learn(args);
-  }
-}
-
-/** Lives as long as one invocation of the graph, so that its nodes share a run without reading it again. */
-export class Invocation {
-  static readonly KEY = "__detour_invocation";
-  /** The report, once the run has ended in this invocation. */
-  report?: Report;
-  private run?: Run;
-
-  static of(config: LangGraphRunnableConfig): Invocation {
-    return config.configurable?.[Invocation.KEY] ?? new Invocation();
-  }
-
-  get redactor(): Redactor | undefined {
-    return this.run?.redactor;
-  }
-
-  async start(config: LangGraphRunnableConfig, setup: Setup): Promise<Run> {
-    this.run = await Run.open(setup.env.newId(), config, setup);
-    return this.run;
-  }
-
-  async resume(id: string, config: LangGraphRunnableConfig, setup: Setup): Promise<Run> {
-    if (this.run?.id === id) return this.run;
-    const run = await Run.open(id, config, setup);
-    if (!run.ledger.begun) {
-      throw new UserError(
-        "This run's journal is not in the checkpointer, so it cannot go on without repeating work. " +
-          "Resume it on the thread that it started on, or give the thread a new input.",
-      );
-    }
-    this.run = run;
-    return run;
-  }
-
-  /** Saves what an aborted node left unsaved. A failure here has already failed that node. */
-  async end(): Promise<void> {
-    await this.run?.journal?.save().catch(() => {});
-  }
-
-  /** Keeps the run out of traces and logs, which serialise the config. */
-  toJSON(): string {
-    return "[detour-planner invocation]";
   }
 }

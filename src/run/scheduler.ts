@@ -17,6 +17,8 @@ interface Job {
   order: number;
 }
 
+const isDue = ({ state }: Call): boolean => state === "ready" || state === "settling";
+
 /** Runs every step that can run. A step starts as soon as its own inputs are ready and a slot is free. */
 class Scheduler {
   private readonly unmet = new Map<Task, number>();
@@ -71,7 +73,7 @@ class Scheduler {
     for (const call of task.calls.values()) {
       if (call.state === "started" && task.effect !== "read")
         recordFault(this.visit, task, call, CUT_SHORT, 0);
-      if (call.state === "ready" || call.state === "started") this.enqueue(task, call);
+      if (isDue(call) || call.state === "started") this.enqueue(task, call);
     }
     this.release(task);
   }
@@ -113,7 +115,7 @@ class Scheduler {
       // "Finished" is durable before any dependant starts.
       await this.visit.run.journal?.save();
       if (order % CALLS_BETWEEN_BREATHS === CALLS_BETWEEN_BREATHS - 1) await setImmediate();
-      if (call.state === "ready") this.enqueue(task, call);
+      if (isDue(call)) this.enqueue(task, call);
       if (closed) this.release(task);
     } catch (error) {
       if (error instanceof Stop) this.visit.stop(error);
@@ -138,10 +140,11 @@ class Scheduler {
 export async function drain(visit: Visit): Promise<void> {
   await visit.untilStop(() => new Scheduler(visit).drain());
   if (!visit.ledger.halted) return;
-  // A call that was waiting for its retry has failed for good.
+  // A call that was waiting for its retry, or to be settled, has failed for good.
   for (const task of visit.ledger.tasks.filter(({ status }) => status === "running")) {
     for (const call of task.calls.values()) {
-      if (call.state === "ready" && call.fault) recordFault(visit, task, call, call.fault, 0);
+      if ((isDue(call) || call.state === "reviewing") && call.fault)
+        recordFault(visit, task, call, call.fault, 0);
     }
   }
 }

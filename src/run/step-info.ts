@@ -1,17 +1,29 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-
-/** What a running tool can know of its step. */
-export interface StepInfo {
-  stepId: string;
-  /** From 1. */
-  attempt: number;
-  /** The same across retries and resumes; different for every step, element and run. */
-  idempotencyKey: string;
-}
+import type { CallbackInfo, StepInfo } from "../core/traits.js";
+import { uuidOf } from "../memory/shelf.js";
+import type { Call, Task } from "../memory/task.js";
+import type { Visit } from "./visit.js";
 
 export const STEP_INFO = "__detour_step";
 
 /** Reads the step from a tool's config. Undefined when the tool is called outside an agent. */
 export function stepInfo(config: RunnableConfig | undefined): StepInfo | undefined {
   return config?.configurable?.[STEP_INFO];
+}
+
+export function infoOf(runId: string, task: Task, call: Call): StepInfo {
+  return {
+    stepId: task.step.id,
+    attempt: call.attempts,
+    idempotencyKey: uuidOf(`${runId}/${task.number}/${call.element}`),
+  };
+}
+
+export function callbackInfo(
+  { run, config }: Visit,
+  task: Task,
+  call: Call,
+  signal: AbortSignal,
+): CallbackInfo {
+  return { ...infoOf(run.id, task, call), context: config.context, signal };
 }

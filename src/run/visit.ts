@@ -106,6 +106,22 @@ export class Visit implements Host {
     for (const event of eventsOf(entry, this.ledger, this.redactor, previews)) this.emit(event);
   }
 
+  /** Records the late results that have come in. Returns whether there were any. */
+  takeLate(): boolean {
+    const late = this.run.late.splice(0);
+    for (const entry of late) {
+      const { id, goal } = this.ledger.task(entry.task).step;
+      this.record(entry);
+      this.flag({
+        kind: "lateResult",
+        message: `"${id}" was given up on, but it did take effect: its result came late.`,
+        goal,
+        step: id,
+      });
+    }
+    return late.length > 0;
+  }
+
   emit(event: DetourEvent): void {
     this.activity.add(event);
     // LangGraph closes the stream when the caller aborts.
@@ -157,7 +173,7 @@ export class Visit implements Host {
   /** Resolves once a crash can lose neither the run's id nor what was recorded, so that a write may be sent. */
   async secure(): Promise<void> {
     if (!this.run.journal) return;
-    this.run.anchored ??= ancestorsSaved(this.config, this.signal, this.setup.env);
+    this.run.anchored ??= ancestorsSaved(this.config, this.setup.env);
     await this.run.anchored;
     await this.run.journal.saveAsOwner();
   }

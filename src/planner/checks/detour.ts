@@ -1,9 +1,12 @@
+import { dependenciesOf } from "../../core/references.js";
 import { type Detour, DetourSchema, isWrite, type Step } from "../../core/shapes.js";
 import type { Revision, TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { isDead, isInDoubt, isUnstarted, type Task } from "../../memory/task.js";
 import { ownFailures, type Trouble } from "../../memory/trouble.js";
 import type { Knowledge } from "../seam.js";
+import { vetUndo } from "../undoable.js";
+import { inheritApproval } from "./approval.js";
 import { cover, hasFinishedElements } from "./cover.js";
 import { type Agendas, graphProblems, isTask } from "./graph.js";
 import {
@@ -151,7 +154,18 @@ export async function vetDetour(
     agendas.set(id, id === goal ? withLeft(before, listed, left) : mergeInto(unfinished, listed));
   }
   const agenda = agendas.get(goal) ?? [];
-  const losses = [...(detour.givesUp ? [detour.givesUp] : []), ...writeLosses(before, agenda)];
+  const undo = vetUndo(known, trouble.goal, detour.undo ?? []);
+  const undone = new Set(undo.tasks.map(({ step }) => step.id));
+  const stale = agenda.filter(({ step }) => dependenciesOf(step).some((id) => undone.has(id)));
+  problems.push(
+    ...undo.problems,
+    ...stale.map(({ step }) => `Step "${step.id}" refers to a step that the detour undoes.`),
+  );
+  inheritApproval(known, [...new Set([...undo.tasks, ...trouble.lost, ...before])], agenda);
+  const losses = [
+    ...(detour.givesUp ? [detour.givesUp] : []),
+    ...writeLosses([...undo.tasks, ...before], agenda),
+  ];
   for (const task of trouble.lost.filter((one) => one.failure && one.step.forEach && !left.includes(one))) {
     if (cover(task, added) || !hasFinishedElements(ledger, task)) continue;
     const fix = `Use "forEach": "${task.step.forEach}", and only the failed elements will run.`;
@@ -171,5 +185,10 @@ export async function vetDetour(
     graphProblems(ledger, agendas, new Set(trouble.lost), new Set([...touched.values()].flat())),
   ].flat();
   if (faults.length > 0) return { problems: faults, ...described() };
-  return { ...described(), revision: toRevision(agendas, [], detour.more), added, losses };
+  return {
+    ...described(),
+    revision: { ...toRevision(agendas, [], detour.more), undo: undo.tasks.map(({ number }) => number) },
+    added,
+    losses,
+  };
 }

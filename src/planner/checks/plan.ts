@@ -2,9 +2,10 @@ import { type Goal, type Plan, PlanSchema, type Step } from "../../core/shapes.j
 import { suggest } from "../../core/validate.js";
 import type { Revision, TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
-import { isDead, isUnstarted, type Task } from "../../memory/task.js";
+import { type GoalState, isDead, isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
-import { type Agendas, graphProblems } from "./graph.js";
+import { inheritApproval } from "./approval.js";
+import { type Agendas, graphProblems, isTask } from "./graph.js";
 import {
   duplicates,
   mergeInto,
@@ -55,17 +56,21 @@ function idProblems(ledger: Ledger, { id, goal }: Step): string[] {
   return [`Duplicate step id "${id}": an earlier step of the run has it. Give the new step a new id.`];
 }
 
-/** A new goal could stand in for the one in doubt, so only goals that were there before may go on writing. */
-function doubtProblems(ledger: Ledger, agendas: Agendas): string[] {
-  const doubtful = [...ledger.goals.values()].find((goal) => goal.inDoubt);
-  if (!doubtful) return [];
+/** A new goal could stand in for one that has ended, so then only goals that were there before may write. */
+function endedGoalProblems(ledger: Ledger, agendas: Agendas): string[] {
+  const hasEnded = (goal: GoalState): boolean =>
+    goal.inDoubt || goal.denied === true || goal.rolledBack === true;
+  const ended = [...ledger.goals.values()].find(hasEnded);
+  if (!ended) return [];
+  const why = ended.inDoubt
+    ? "has a write in doubt"
+    : ended.denied
+      ? "had a call rejected"
+      : "was rolled back";
   return [...agendas]
-    .filter(([goal]) => ledger.goals.get(goal)?.inDoubt ?? true)
-    .flatMap(([, agenda]) => agenda.filter(({ effect }) => effect !== "read"))
-    .map(
-      ({ step }) =>
-        `Step "${step.id}" may write, but a write of goal "${doubtful.goal.id}" is in doubt. Only read.`,
-    );
+    .filter(([goal]) => hasEnded(ledger.goals.get(goal) ?? ended))
+    .flatMap(([, agenda]) => agenda.filter((spec) => !isTask(spec) && spec.effect !== "read"))
+    .map(({ step }) => `Step "${step.id}" may write, but goal "${ended.goal.id}" ${why}. Only read.`);
 }
 
 /** Where a plan has steps for a goal, the slipped steps that it does not restate go, with what waits for them. */
@@ -119,11 +124,17 @@ export async function vetPlan(
       withoutSlips(ledger, mergeInto(unfinishedOf(known, goal), specs)),
     ]),
   );
+  for (const [goal, agenda] of agendas) {
+    const open = ledger.goals
+      .get(goal)
+      ?.tasks.filter((task) => isUnstarted(task) || (isDead(task) && task.failure && !task.failure.mended));
+    inheritApproval(known, open ?? [], agenda);
+  }
   const faults = [
     await newStepProblems(known, agendas, (id) => goals.get(id) ?? ledger.goals.get(id)?.goal, proposed),
     ledger.planned ? [...agendas.values()].flatMap((agenda) => repeatProblems(known, agenda)) : [],
     graphProblems(ledger, agendas),
-    doubtProblems(ledger, agendas),
+    endedGoalProblems(ledger, agendas),
   ].flat();
   if (faults.length > 0) return { problems: faults };
   const revision = toRevision(agendas, [...goals.values()], plan.more && steps.length > 0);

@@ -15,10 +15,11 @@ export interface Repeat {
   reason: string;
 }
 
-function refutedTool({ history }: Ledger, spec: TaskSpec): Repeat | undefined {
+function refutedTool(ledger: Ledger, spec: TaskSpec): Repeat | undefined {
+  const { history } = ledger;
   const { tool, goal } = spec.step;
   const refuted = history.refuted.get(tool);
-  if (refuted && (refuted.again || (spec.afterWrite ?? -1) <= refuted.task.number)) {
+  if (refuted && (refuted.again || !ledger.writesSince(spec, refuted.call))) {
     const what = refuted.fault.kind === "quota" ? "quota" : "key";
     return { kind: refuted.fault.kind, reason: `uses "${tool}", whose ${what} failed. Use another tool.` };
   }
@@ -39,16 +40,16 @@ function repeatedWrite(spec: TaskSpec, { task, call }: PastCall): Repeat | undef
   return { kind: "conflict", reason: `repeats the call of step "${task.step.id}", which ${state}.` };
 }
 
-/** The repeat check for one call of a detour or a later plan. `self` is that call, once it exists. */
+/** The repeat check for one call. `self` is that call, once it exists. */
 export function repeatOf(ledger: Ledger, spec: TaskSpec, key: string, self?: Call): Repeat | undefined {
   const past = ledger.history.of(key).filter(({ call }) => call !== self && call.attempts > 0);
-  const write = past.map((one) => repeatedWrite(spec, one)).find(Boolean);
-  if (write) return write;
+  // The first plan may repeat its own calls on purpose, but not a write that a detour has made in the meantime.
+  const write = past.map((one) => (spec.origin || one.task.origin) && repeatedWrite(spec, one)).find(Boolean);
+  if (write || !spec.origin) return write;
   const failed = past.slice(past.findLastIndex(({ call }) => call.state === "done") + 1);
   const blocker = failed.find(({ task, call }) => {
     // One more try is allowed after a new write, such as logging in; a try of that sort gets no other.
-    const excused =
-      (spec.afterWrite ?? -1) > task.number && !(task.afterWrite !== undefined && failed.length > 1);
+    const excused = ledger.writesSince(spec, call) && !(task.afterWrite !== undefined && failed.length > 1);
     return call.state === "failed" && !excused;
   });
   if (!blocker) return refutedTool(ledger, spec);

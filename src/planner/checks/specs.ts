@@ -64,6 +64,7 @@ export function specFor(
     marked: (!declared && mark !== undefined) || undefined,
     origin,
     added: waiting?.added,
+    approval: waiting?.approval,
     covers: waiting?.covers,
     heir: waiting?.heir,
   };
@@ -110,28 +111,28 @@ export async function newStepProblems(
  */
 export function repeatProblems(known: Knowledge, agenda: readonly (TaskSpec | Task)[]): string[] {
   const { ledger } = known;
-  const newest = new Map<string, number>();
-  const newestBehind = (id: string): number => {
+  const newest = new Map<string, string | undefined>();
+  const writeBehind = (id: string): string | undefined => {
     const task = ledger.current.get(id);
-    return newest.get(id) ?? (task?.origin && isWrite(task.effect) ? task.number : (task?.afterWrite ?? -1));
+    return newest.has(id) ? newest.get(id) : task?.origin && isWrite(task.effect) ? id : task?.afterWrite;
   };
   const problems: string[] = [];
   let newWrite: string | undefined;
   for (const spec of agenda) {
     if (isTask(spec) && !(isUnstarted(spec) && ledger.history.refuted.has(spec.step.tool))) continue;
     if (!isTask(spec)) {
-      const behind = dependenciesOf(spec.step).reduce((most, id) => Math.max(most, newestBehind(id)), -1);
-      if (behind >= 0) spec.afterWrite = behind;
+      const writes = dependenciesOf(spec.step).flatMap((id) => writeBehind(id) ?? []);
+      spec.afterWrite = writes.sort((a, b) => ledger.finishedAt(a) - ledger.finishedAt(b) || 0).at(-1);
       if (newWrite !== undefined && plannedRepeat(known, spec)) {
         spec.step = { ...spec.step, after: [...new Set([...(spec.step.after ?? []), newWrite])] };
-        spec.afterWrite = ledger.tasks.length;
+        spec.afterWrite = newWrite;
       }
     }
-    const repeat = plannedRepeat(known, spec);
+    const repeat = plannedRepeat(known, isTask(spec) ? { ...spec, origin: "detour" } : spec);
     if (repeat) problems.push(`Step "${spec.step.id}" ${repeat.reason}`);
     const isNewWrite = !isTask(spec) && isWrite(spec.effect) && (spec.added || spec.origin === "plan");
     if (isNewWrite && !repeat) newWrite = spec.step.id;
-    newest.set(spec.step.id, isNewWrite ? ledger.tasks.length : (spec.afterWrite ?? -1));
+    newest.set(spec.step.id, isNewWrite ? spec.step.id : spec.afterWrite);
   }
   return problems;
 }

@@ -21,7 +21,7 @@ function resultsOf({ ledger, redactor }: Host, report: Report): { ends: Line[]; 
   const goals = report.goals.filter(({ result }) => result !== undefined);
   const sources = new Set(goals.map(({ id }) => sourceOf(id)));
   const read = new Set(ledger.finished.flatMap(({ step }) => referencesOf(step).map(({ root }) => root)));
-  const others = ledger.finished.filter((task) => !sources.has(task));
+  const others = ledger.finished.filter((task) => task.result && !sources.has(task));
   const line = (task: Task): Line => [
     `${call(task)}${task.onDefault ? " (not real: a default)" : ""}`,
     task.result?.value,

@@ -33,6 +33,13 @@ function stepAnomaly(ledger: Ledger, task: Task, unmet: boolean): Anomaly | unde
   if (task.status === "dropped" && isWrite(task.effect) && task.cause === undefined) {
     return about(task, "skipped", `The write "${id}" (${tool}) was left out of a later plan.`);
   }
+  if (task.status === "undone" && ledger.goal(task.step.goal).rolledBack) {
+    return about(
+      task,
+      "undone",
+      `"${id}" (${tool}) was undone, since its goal is atomic and was not achieved.`,
+    );
+  }
   if (!unmet) return undefined;
   if (failure) return about(task, "failed", failure);
   if (task.status === "skipped")

@@ -3,6 +3,8 @@ import type { Report } from "../../core/report.js";
 
 const MOST_NAMED = 10;
 const LONGEST_RESULT = 4000;
+// The answer stays in the thread, and so in every later checkpoint and prompt.
+const LONGEST_ANSWER = 20_000;
 
 function some(names: readonly string[]): string {
   const more = names.length - MOST_NAMED;
@@ -14,7 +16,15 @@ export function plainAnswer({ goals }: Report): string {
   const results = goals.filter(({ result }) => result !== undefined);
   const text = (result: unknown): string => clip(asText(result as Json), LONGEST_RESULT);
   if (goals.length === 1 && results[0]) return text(results[0].result);
-  return results.map(({ id, result }) => `${id}: ${text(result)}`).join("\n");
+  const lines: string[] = [];
+  let length = 0;
+  for (const { id, result } of results) {
+    if (length > LONGEST_ANSWER)
+      return `${lines.join("\n")}\n… and ${results.length - lines.length} more goals, in report.goals.`;
+    lines.push(`${id}: ${text(result)}`);
+    length += lines.at(-1)?.length ?? 0;
+  }
+  return lines.join("\n");
 }
 
 /** The line that ends the answer of a run that is not completed. A model's words cannot replace it. */

@@ -20,11 +20,17 @@ function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport 
     tool,
     args: redactor.value(forEach ? args : (calls[0]?.args ?? args)),
     status: stepStatus(task),
-    result: redactor.value(valueSoFar(ledger, task)),
+    result: redactor.value(
+      valueSoFar(ledger, task) ?? (task.status === "undone" ? calls[0]?.value : undefined),
+    ),
     attempts: sum("attempts"),
     cost: sum("cost"),
     ms: sum("ms"),
   };
+}
+
+export function reportedTasks({ tasks }: Ledger): Task[] {
+  return tasks.filter(({ status }) => status !== "restated");
 }
 
 function statusOf(ledger: Ledger, goals: readonly GoalReport[]): Report["status"] {
@@ -47,9 +53,7 @@ export function buildReport(known: Knowledge, redactor: Redactor, ms: number): R
     status: statusOf(ledger, goals),
     stopReason: ledger.stop?.reason ?? "done",
     goals: goals.map((goal) => ({ ...goal, result: supplied.scrub(goal.result) })),
-    steps: ledger.tasks
-      .filter(({ status }) => status !== "restated")
-      .map((task) => stepReport(ledger, task, redactor)),
+    steps: reportedTasks(ledger).map((task) => stepReport(ledger, task, redactor)),
     failures: [...ledger.failures.values()].map((record) => redactFailure(failureOf(record), redactor)),
     detours: ledger.detours.map((detour) => ({
       ...detour,

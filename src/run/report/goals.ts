@@ -17,7 +17,7 @@ export function valueSoFar(ledger: Ledger, task: Task): Json | undefined {
 /** The goal's steps that neither finished nor were replaced. */
 export function unmetTasks({ current }: Ledger, goal: GoalState): Task[] {
   return goal.tasks.filter((task) => {
-    if (["done", "defaulted", "dropped", "restated"].includes(task.status) || task.failure?.mended)
+    if (["done", "defaulted", "undone", "dropped", "restated"].includes(task.status) || task.failure?.mended)
       return false;
     // Another goal's detour, or a later plan, may have taken over the id.
     return (
@@ -32,14 +32,19 @@ function resultOf(
   { goal, resultStep }: GoalState,
 ): { value?: Json; source?: Task } {
   const source = ledger.current.get(resultStep ?? "");
-  const value = source && valueSoFar(ledger, source);
-  if (goal.wants === undefined) return { value, source };
-  if (!source || value === undefined) return { value: ledger.fact(goal.id, goal.wants) };
-  const provides = toolbox.get(source.step.tool)?.info.provides ?? {};
-  if (Object.keys(provides).length === 0) return { value, source };
-  if (!Object.hasOwn(provides, goal.wants)) return {};
-  const path = parsePath(provides[goal.wants] ?? "") ?? [];
-  return { value: walk(value, source.step.forEach ? [{ every: true }, ...path] : path), source };
+  const value = source && source.status !== "undone" ? valueSoFar(ledger, source) : undefined;
+  const { wants } = goal;
+  if (wants === undefined) return { value, source };
+  if (!source || value === undefined) return { value: ledger.fact(goal.id, wants) };
+  const factIn = (tool: string, result: Json | undefined): Json | undefined => {
+    const provides = toolbox.get(tool)?.info.provides ?? {};
+    if (Object.keys(provides).length === 0) return result;
+    return Object.hasOwn(provides, wants) ? walk(result, parsePath(provides[wants] ?? "") ?? []) : undefined;
+  };
+  if (!source.step.forEach) return { value: factIn(source.step.tool, value), source };
+  // A detour's tool may keep the fact elsewhere than the tool whose elements it inherits.
+  const facts = elementsOf(ledger, source).map((element) => factIn(element.tool, element.value));
+  return { value: facts.includes(undefined) ? undefined : (facts as Json[]), source };
 }
 
 export function goalReport(known: Knowledge, state: GoalState): GoalReport {
@@ -52,6 +57,8 @@ export function goalReport(known: Knowledge, state: GoalState): GoalReport {
     detours,
   });
   if (state.abandoned) return report("abandoned");
+
+  if (state.rolledBack) return report("skipped");
 
   const { value, source } = resultOf(known, state);
   const unmet = unmetTasks(ledger, state);

@@ -1,0 +1,69 @@
+import type { LangGraphRunnableConfig } from "@langchain/langgraph";
+import { UserError } from "../core/errors.js";
+import type { Redactor } from "../core/redact.js";
+import type { Report } from "../core/report.js";
+import { takenOver } from "../memory/journal.js";
+import { sleep } from "../resilience/deadline.js";
+import { lockOf } from "./pregel.js";
+import { Run } from "./run.js";
+import type { Setup } from "./setup.js";
+
+// An invocation that was just aborted needs a moment to let go.
+const LOCK_TRIES = 10;
+const LOCK_WAIT_MS = 25;
+
+/** Lives as long as one invocation of the graph, so that its nodes share a run without reading it again. */
+export class Invocation {
+  static readonly KEY = "__detour_invocation";
+  /** The report, once the run has ended in this invocation. */
+  report?: Report;
+  private run?: Run;
+  private unlock?: (finished: boolean) => void;
+
+  static of(config: LangGraphRunnableConfig): Invocation {
+    return config.configurable?.[Invocation.KEY] ?? new Invocation();
+  }
+
+  get redactor(): Redactor | undefined {
+    return this.run?.redactor;
+  }
+
+  /** Takes a run over, or starts it if the journal has nothing under this id. The last one is finished with. */
+  async take(id: string, config: LangGraphRunnableConfig, { env }: Setup): Promise<Run> {
+    this.release(true);
+    const tryLock = lockOf(config, id);
+    for (let tries = 1; tryLock && !this.unlock; tries += 1) {
+      this.unlock = tryLock();
+      if (!this.unlock && tries === LOCK_TRIES) throw takenOver();
+      if (!this.unlock) await sleep(LOCK_WAIT_MS, config.signal, env);
+    }
+    this.run = await Run.open(id, config, env.newId());
+    return this.run;
+  }
+
+  async resume(id: string, config: LangGraphRunnableConfig, setup: Setup): Promise<Run> {
+    if (this.run?.id === id) return this.run;
+    const run = await this.take(id, config, setup);
+    if (run.ledger.begun) return run;
+    throw new UserError(
+      "This run's journal is not in the checkpointer, so it cannot go on without repeating work. " +
+        "Resume it on the thread that it started on, or give the thread a new input.",
+    );
+  }
+
+  /** Lets go of the run. It is called wherever an invocation may end, so it can be called twice. */
+  async end(): Promise<void> {
+    await this.run?.leave();
+    this.release(this.report !== undefined);
+  }
+
+  private release(finished: boolean): void {
+    this.unlock?.(finished);
+    this.unlock = undefined;
+  }
+
+  /** Keeps the run out of traces and logs, which serialise the config. */
+  toJSON(): string {
+    return "[detour-planner invocation]";
+  }
+}

@@ -1,0 +1,55 @@
+import { GraphInterrupt } from "@langchain/langgraph";
+import { canonical } from "../core/json.js";
+import { toJson } from "../core/to-json.js";
+import type { EntryOf } from "../memory/entries.js";
+import type { Ledger } from "../memory/ledger.js";
+import { uuidOf } from "../memory/shelf.js";
+import { type Review, reviewRequest, takeDecisions } from "./approval.js";
+import { idOf } from "./call-id.js";
+import { resumeValue, spendResumeValue } from "./pregel.js";
+import type { Visit } from "./visit.js";
+
+// LangGraph's own `interrupt` matches answers to questions by their order within a node, and hands the last
+// answer out again on every later resume. Here the journal says what was asked, and each answer is used once.
+
+/** The calls to ask about next: all that wait for a decision, or else the first that has a question of its own. */
+export function nextToAsk(ledger: Ledger): Review[] {
+  const running = ledger.tasks.filter(({ status }) => status === "running");
+  const calls = running.flatMap((task) => [...task.calls.values()].map((call) => ({ task, call })));
+  const reviews = calls.filter(({ call }) => call.state === "reviewing");
+  return reviews.length > 0 ? reviews : calls.filter(({ call }) => call.state === "asking").slice(0, 1);
+}
+
+/**
+ * Takes the answer to the question that the run paused on, if this invocation brings one. `at` tells this
+ * visit from the run's others, so an answer given at an old checkpoint does not serve a later question.
+ */
+export async function takeAnswer(visit: Visit, at: number): Promise<void> {
+  const { ledger, config } = visit;
+  const { pause } = ledger;
+  const given = pause?.at === at ? resumeValue(config, pause.id) : undefined;
+  if (!pause || given === undefined) return;
+  await spendResumeValue(config);
+  const copy = toJson(given);
+  const answer = "value" in copy ? copy.value : null;
+  const asked = pause.calls.map((id) => ({ task: ledger.task(id.task), call: ledger.call(id) }));
+  visit.record({ type: "resumed" });
+  if (pause.kind === "review") await takeDecisions(visit, asked, answer);
+  else
+    for (const { task, call } of asked) visit.record({ type: "answer", ...idOf(task, call), value: answer });
+}
+
+/** Pauses the run on one interrupt. */
+export async function ask(visit: Visit, waiting: readonly Review[], at: number): Promise<never> {
+  const { ledger, run, config } = visit;
+  const kind = waiting[0]?.call.state === "reviewing" ? "review" : "question";
+  const calls = waiting.map(({ task, call }) => idOf(task, call));
+  const unchanged = canonical(ledger.pause?.calls) === canonical(calls) ? ledger.pause : undefined;
+  const id = unchanged?.id ?? uuidOf(`${run.id}/pause/${ledger.visits}`).replaceAll("-", "");
+  const pause: EntryOf<"pause"> = { type: "pause", id, kind, at, calls };
+  await spendResumeValue(config);
+  visit.record(pause);
+  await visit.commit();
+  const value = kind === "review" ? reviewRequest(visit, waiting) : waiting[0]?.call.question?.value;
+  throw new GraphInterrupt([{ id, value }]);
+}

@@ -1,0 +1,80 @@
+import type { Call, GoalState, Task } from "../memory/task.js";
+import { finishedWrites, hasDoubt, otherUser } from "../planner/undoable.js";
+import { retryDelay } from "../resilience/backoff.js";
+import { sleep, withDeadline } from "../resilience/deadline.js";
+import { mayRetry } from "../resilience/effects.js";
+import { diagnoseWith, thrownFault } from "../resilience/faults.js";
+import { idOf } from "./call-id.js";
+import { goalReport } from "./report/goals.js";
+import { callbackInfo } from "./step-info.js";
+import type { Visit } from "./visit.js";
+
+function flag(visit: Visit, { step }: Task, kind: string, what: string): void {
+  visit.flag({ kind, message: `"${step.id}" (${step.tool}) ${what}`, goal: step.goal, step: step.id });
+}
+
+/** Undoes one call as a write of its own. Returns why it failed, if it did. The run's limits do not stop it. */
+async function undoCall(visit: Visit, task: Task, call: Call): Promise<string | undefined> {
+  const { env, retry, limits, classify } = visit.setup;
+  const { signal } = visit.config;
+  const { undo, timeoutMs = limits.toolTimeoutMs } = visit.toolbox.get(task.step.tool)?.traits ?? {};
+  if (call.undo === "started") return "the run stopped in the middle of the undo, which may have happened";
+  if (!undo) return "its tool has no undo";
+  signal?.throwIfAborted();
+  visit.record({ type: "undoStart", ...idOf(task, call) });
+  await visit.secure();
+  const send = (own: AbortSignal): unknown =>
+    undo(structuredClone(call.value), structuredClone(call.args), callbackInfo(visit, task, call, own));
+  for (let attempt = 1; ; attempt += 1) {
+    try {
+      await withDeadline(send, timeoutMs, signal, env);
+      return undefined;
+    } catch (error) {
+      signal?.throwIfAborted();
+      const fault = thrownFault(diagnoseWith(classify, error, env.now()), "write");
+      const delay = retryDelay(retry, attempt, fault.retryAfterMs, env.random());
+      if (delay === undefined || !mayRetry("write", fault, undefined)) {
+        return `${fault.message}${fault.mayHaveApplied ? ". The undo may have happened all the same" : ""}`;
+      }
+      await sleep(delay, signal, env);
+    }
+  }
+}
+
+/** Runs the undos that are due, newest write first. */
+export async function runUndos(visit: Visit): Promise<void> {
+  const due = [...visit.ledger.undoing].flatMap((task) =>
+    [...task.calls.values()]
+      .filter(({ undo }) => undo === "due" || undo === "started")
+      .map((call) => ({ task, call })),
+  );
+  for (const { task, call } of due.sort((a, b) => (b.call.sequence ?? 0) - (a.call.sequence ?? 0))) {
+    const problem = await undoCall(visit, task, call);
+    if (problem) flag(visit, task, "undoFailed", `could not be undone: ${problem}.`);
+    visit.record({ type: "undoEnd", ...idOf(task, call), undone: !problem });
+    await visit.run.journal?.save();
+  }
+}
+
+/** Undoes the writes of the atomic goals that end unachieved. */
+export async function rollBack(visit: Visit): Promise<void> {
+  const { ledger } = visit;
+  const missed = [...ledger.goals.values()].filter(
+    (goal) => goal.goal.atomic && !goal.rolledBack && goalReport(visit, goal).status !== "achieved",
+  );
+  const leaving = new Set<GoalState>(missed.filter((goal) => !hasDoubt(goal)));
+  for (const goal of missed) {
+    const writes = finishedWrites(visit, goal);
+    const undone = writes.filter((task) => {
+      const user = otherUser(ledger, task, leaving);
+      const why = leaving.has(goal)
+        ? user && `goal "${user.goal.id}" uses it`
+        : "another call of its goal is in doubt";
+      if (why) flag(visit, task, "notUndone", `was not undone: ${why}.`);
+      return !why;
+    });
+    if (writes.length > 0)
+      visit.record({ type: "rollBack", goal: goal.goal.id, tasks: undone.map(({ number }) => number) });
+  }
+  await runUndos(visit);
+}
