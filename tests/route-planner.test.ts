@@ -151,6 +151,19 @@ describe("finding another route", () => {
     expect(city.calls).toHaveLength(1);
   });
 
+  it("achieves a goal although another goal's detour has left one of its steps with nothing to serve", async () => {
+    const tools = [
+      read("whois", [], "ip", gone),
+      read("zoneOfIp", ["ip"], "zone", "CET"),
+      read("spotOfIp", ["ip"], "spot", "60N"),
+      read("city", ["spot"], "city", "Oslo"),
+      read("gps", [], "spot", "60N", 9),
+      read("zoneOfCity", ["city"], "zone", "CET", 9),
+    ];
+    const report = await run(tools, { goals: ["zone", "city"].map((wants) => ({ id: wants, wants })) });
+    expect([report.status, ...resultsOf(report)]).toEqual(["completed", "CET", "Oslo"]);
+  });
+
   it("keeps a step that another goal needs when its own goal takes another way", async () => {
     const tools = [
       read("first", [], "id", "7"),

@@ -1,6 +1,11 @@
-import { isDead, isUnstarted } from "../memory/task.js";
+import { type FailureRecord, type GoalState, isDead, isUnstarted } from "../memory/task.js";
 import { BestEffort } from "../planner/best-effort.js";
 import type { Visit } from "./visit.js";
+
+function whySkipped({ abandoned }: GoalState, cause: FailureRecord | undefined): string {
+  if (abandoned) return "its goal was abandoned";
+  return cause ? `it needs "${cause.task.step.id}", which failed` : "a step that it needs was left out";
+}
 
 /** Best effort for every goal that has no detour: a default stands in, or the step and its dependants go. */
 export function settle(visit: Visit): void {
@@ -12,12 +17,7 @@ export function settle(visit: Visit): void {
   for (const [task, value] of effort.defaults) visit.record({ type: "default", task: task.number, value });
   for (const [task, cause] of effort.doomed) {
     if (!isUnstarted(task)) continue;
-    const { abandoned } = ledger.goal(task.step.goal);
-    const why = abandoned
-      ? "its goal was abandoned"
-      : cause
-        ? `it needs "${cause.task.step.id}", which failed`
-        : "a step that it needs was left out";
+    const why = whySkipped(ledger.goal(task.step.goal), cause);
     visit.record({ type: "skip", task: task.number, why, cause: cause?.id });
   }
   for (const { goal, agenda, verdict = "", resultStep = "" } of goals) {

@@ -32,7 +32,10 @@ export function isRoute(errand: Errand): boolean {
   const source = ledger.current.get(ledger.goal(goal.id).resultStep ?? "");
   if (goal.wants === undefined || agenda.some(({ step }) => step.forEach)) return false;
   const serving = source ? upstreamOf(ledger, [source]).add(source) : new Set<Task>();
-  return agenda.every((task) => serving.has(task));
+  // Another goal's detour can leave a read with nothing to serve. One that the user planned is there on purpose.
+  const isLeftOver = (task: Task): boolean =>
+    !ledger.input.plan && task.effect === "read" && followsNeeds(errand, task);
+  return agenda.every((task) => serving.has(task) || isLeftOver(task));
 }
 
 function followsNeeds(known: Knowledge, task: Task): boolean {
