@@ -1,0 +1,26 @@
+import type { Report } from "detour-planner";
+import type { LedgerMoment } from "./ledger.js";
+import type { SaverMoment } from "./saver.js";
+
+/** A worker dies at the `count`th such moment of its life; for the clock, that many milliseconds into its work. */
+export interface Kill {
+  moment: LedgerMoment | SaverMoment | "by the clock";
+  count: number;
+}
+
+export interface Job {
+  worker: string;
+  url: string;
+  path: string;
+  runs: string[];
+  journal: boolean;
+  kill?: Kill;
+}
+
+export type Outcome = { report: Report } | { error: string };
+
+export type Message =
+  | { type: "ready" }
+  /** The run has checkpoints but no report: a kill caught it under way. `finished` is its progress. */
+  | { type: "resuming"; run: string; finished: string[] }
+  | { type: "ended"; run: string; outcome: Outcome };
