@@ -5,7 +5,8 @@ type Rule = (history: History) => Iterable<string>;
 
 const text = (value: unknown): string => JSON.stringify(value) ?? "";
 const nameOf = (call: RealCall): string => `${call.step} ${call.tool.name}(${text(call.args)})`;
-const writes = ({ tool }: RealCall): boolean => tool.effect === "write" || tool.effect === "idempotent";
+const writes = ({ tool, marked }: RealCall): boolean =>
+  marked || tool.effect === "write" || tool.effect === "idempotent";
 const refused = ({ outcome }: RealCall): boolean => ["busy", "missing", "badKey"].includes(outcome);
 const finished = (call: RealCall): boolean => call.outcome === "ok" && !call.unsaved;
 const same = (a: RealCall, b: RealCall): boolean => a.tool === b.tool && isDeepStrictEqual(a.args, b.args);

@@ -29,6 +29,8 @@ export interface RealCall {
   outcome: "ok" | "cut" | Mishap;
   /** It succeeded after it was aborted. The run may take that answer, or stay in doubt. */
   late?: boolean;
+  /** Its tool declares no effect, and the detour that added it marked it as a write. */
+  marked?: boolean;
   /** Names this call in its result. */
   token: string;
   /** It answered so near a crash, or in so doomed an invocation, that the answer may not have been saved. */
@@ -215,7 +217,10 @@ export async function play(scenario: Scenario): Promise<History> {
     const began = Date.now();
     const report = await drive(world.play());
     const { calls, asks, invocations, losers } = world;
+    const marks = report.detours.flatMap(({ outcome, steps }) => (outcome === "taken" ? steps : []));
     for (const call of calls) {
+      const mark = marks.find(({ id, tool }) => id === call.step && tool === call.tool.name);
+      call.marked = call.tool.effect === undefined && mark?.effect === "write";
       call.unsaved ||= losers.includes(call.invocation);
       if (call.late && JSON.stringify(report.steps).includes(call.token)) call.outcome = "ok";
     }
