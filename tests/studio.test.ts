@@ -1,7 +1,7 @@
 import type { Report } from "detour-planner";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { TOOL_NAMES } from "../examples/audit/breaking.js";
-import { type Studio, startStudio } from "./support/audit-studio.js";
+import { type Studio, startStudio } from "./support/dev-server.js";
 
 type Update = { activity?: string[]; failures?: { tool: string }[]; report?: Report };
 

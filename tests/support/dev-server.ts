@@ -14,6 +14,12 @@ export interface Studio {
   stop(): Promise<void>;
 }
 
+export interface StudioOptions {
+  /** A folder of the repository whose `langgraph.json` and graphs are served instead of the repository's own. */
+  project?: string;
+  env?: Record<string, string>;
+}
+
 const COPIED = ["src", "examples", "langgraph.json", "package.json", "package-lock.json", "tsconfig.json"];
 const GIVE_UP_MS = 100_000;
 
@@ -26,9 +32,10 @@ async function freePort(): Promise<number> {
 }
 
 /** Runs `npm run studio` in a copy of the repository, since the server writes to its folder and .gitignore. */
-export async function startStudio(): Promise<Studio> {
+export async function startStudio({ project, env }: StudioOptions = {}): Promise<Studio> {
   const folder = mkdtempSync(join(tmpdir(), "studio-"));
   for (const path of COPIED) cpSync(join(REPOSITORY, path), join(folder, path), { recursive: true });
+  if (project) cpSync(join(REPOSITORY, project), folder, { recursive: true });
   symlinkSync(join(REPOSITORY, "node_modules"), join(folder, "node_modules"), "junction");
   const port = await freePort();
   const options = ["--no-browser", "--no-reload", "--host", "127.0.0.1", "--port", String(port)];
@@ -40,6 +47,7 @@ export async function startStudio(): Promise<Studio> {
       LANGSMITH_TRACING: "false",
       npm_config_offline: "true",
       npm_config_update_notifier: "false",
+      ...env,
     },
     // A process group of its own, so that one signal ends the server's children too.
     detached: true,
