@@ -109,11 +109,12 @@ describe.concurrent("an approval", () => {
     expect([report.status, thread.entered()]).toEqual(["completed", ["a 1", "b 2"]]);
   });
 
-  test("given twice at once pays once", async () => {
+  test("given twice at once by id pays once, and leaves the next question open", async () => {
     const thread = await newThread();
-    await thread.start(pay("a", 1));
-    await Promise.allSettled([thread.decide(APPROVE), thread.decide(APPROVE)]);
-    expect([(await thread.state()).values.report.status, thread.entered()]).toEqual(["completed", ["a 1"]]);
+    const [{ id }] = (await thread.start(pay("a", 1), pay("b", 2, { after: ["a"] }))).__interrupt__;
+    const resume = { [id]: { decisions: [APPROVE] } };
+    await Promise.all([thread.answer(resume), thread.answer(resume)]);
+    expect([shown(await thread.goOn()), thread.entered()]).toEqual([[2], ["a 1"]]);
   });
 });
 
@@ -216,6 +217,14 @@ describe.concurrent("a run that is cancelled with a write in flight", () => {
     expect(request.description).toContain("MAY ALREADY HAVE HAPPENED");
     const { report } = await thread.decide({ type: "respond", message: "R-1" });
     expect([report.steps[1].result, thread.entered()]).toEqual(["R-1", ["note", "a 1"]]);
+  });
+
+  test("by a rollback of its input is forgotten, so the same input sends its writes again", async () => {
+    const thread = await newThread();
+    await thread.cancelDuring("a", around("charge"), "rollback");
+    expect((await thread.state()).values).toEqual({});
+    await thread.run(around("charge"));
+    expect(thread.entered()).toEqual(["note", "a 1", "note", "a 1", "z"]);
   });
 
   test("is named by the report of the thread's next run", async () => {
