@@ -17,6 +17,7 @@ export { createDetourAgent, type DetourAgent, type DetourInput, type DetourOutpu
 export { agentTool } from "./graph/agent-tool.js";
 export type { DetourAgentOptions } from "./graph/options.js";
 export { modelPlanner } from "./planner/model/planner.js";
+export { memoryPlanner } from "./planner/remembered/planner.js";
 export { routePlanner } from "./planner/route/planner.js";
 export type { DetourRequest, Planner, PlanRequest } from "./planner/seam.js";
 export { classifyError } from "./resilience/classify.js";

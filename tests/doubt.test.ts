@@ -149,6 +149,22 @@ describe("a write that timed out", () => {
     );
   });
 
+  test("is not sent again by a resume that overtakes its request", async () => {
+    const controller = new AbortController();
+    let asked = 0;
+    const confirm = () => ({ applied: ++asked > 1, result: "R-1" });
+    const pay = writer(
+      "pay",
+      [(...parts) => Promise.all([obedient(...parts), controller.abort()]), "again"],
+      { confirm },
+    );
+    const options = { tools: [pay, mail()], checkpointer: new MemorySaver() };
+    await expect(
+      run(options, { plan: { steps: payThenMail } }, { ...thread(), signal: controller.signal }),
+    ).rejects.toThrow();
+    expect([(await run(options, null, thread())).answer, pay.calls.length]).toEqual(["mailed R-1", 1]);
+  });
+
   test("is not sent again by a resume while it outlives an abort", async () => {
     const [late, controller] = [gate(), new AbortController()];
     const pay = writer("pay", [() => controller.abort() ?? late.opened, "again"], {

@@ -7,6 +7,8 @@ export interface Fault extends Classification {
   refutesTool?: boolean;
   /** It was cut off at its deadline, so it may take effect yet, whatever `confirm` sees now. */
   cutOff?: boolean;
+  /** The run stopped while it was in flight. */
+  orphaned?: boolean;
   /** The tool said in so many words whether a repeat is safe. */
   stated?: boolean;
 }

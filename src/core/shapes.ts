@@ -50,14 +50,14 @@ export const DetourSchema = z.strictObject({
   steps: z.array(StepDraftSchema),
   why: z.string().optional(),
   givesUp: z.string().optional(),
+  distrust: z.array(z.string()).optional(),
   undo: z.array(z.string()).optional(),
   leaves: z.array(z.string()).optional(),
   more: z.boolean().optional(),
 });
 /**
- * What replaces a goal's unfinished steps. `givesUp` says what it no longer delivers, `undo` names finished
- * writes to undo first, and `leaves` names failed steps
- * that it does not mend, which stay open for another detour or best effort.
+ * What replaces a goal's unfinished steps. `givesUp` says what it no longer delivers. The lists hold step ids:
+ * finished reads to `distrust`, finished writes to `undo` first, and failed steps that it `leaves` unmended.
  */
 export type Detour = z.infer<typeof DetourSchema>;
 

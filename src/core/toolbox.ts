@@ -29,6 +29,8 @@ export interface ToolInfo {
   undoable: boolean;
   /** Why detours must leave this tool alone in this run. */
   unavailable?: string;
+  /** Its service is known to be down, so a plan should use it only if nothing else will do. */
+  down?: boolean;
 }
 
 export interface Tool {

@@ -58,6 +58,7 @@ export const TraitsSchema = z.strictObject({
     callback<(result: ToolData, args: ToolData) => boolean | string | Promise<boolean | string>>().optional(),
   default: z.unknown().optional(),
   timeoutMs: duration.optional(),
+  service: z.string().min(1).optional(),
   approval: z
     .custom<boolean | ((args: ToolData) => boolean | Promise<boolean>)>(
       (value) => typeof value === "boolean" || typeof value === "function",

@@ -13,11 +13,13 @@ import { createToolbox } from "../core/toolbox.js";
 import { TraitsSchema } from "../core/traits.js";
 import type { UserSchema } from "../core/user-schema.js";
 import { parseUserValue } from "../core/validate.js";
+import { ToolHealth } from "../memory/health.js";
 import { FIND_TOOLS, findTools, MOST_DESCRIBED } from "../planner/model/catalogue.js";
 import { ModelClient, type ModelOption } from "../planner/model/client.js";
 import { modelPlanner } from "../planner/model/planner.js";
 import { responseFormatOf } from "../planner/model/structured.js";
 import { THINK } from "../planner/model/think.js";
+import { memoryPlanner } from "../planner/remembered/planner.js";
 import { routePlanner } from "../planner/route/planner.js";
 import type { Planner } from "../planner/seam.js";
 import type { Classify } from "../resilience/faults.js";
@@ -118,7 +120,7 @@ export function setupOf(options: Options, env: Env): Setup {
     toolbox,
     model,
     planners: forPlans,
-    ladder: (planners ?? builtIn).filter(({ detour }) => detour),
+    ladder: (planners ?? [memoryPlanner(), ...builtIn]).filter(({ detour }) => detour),
     plansFreely: forPlans.some(({ name }) => name !== route.name),
     systemPrompt: typeof systemPrompt === "object" ? systemPrompt.text : systemPrompt,
     responseFormat: responseFormat === undefined ? undefined : responseFormatOf(responseFormat),
@@ -130,6 +132,7 @@ export function setupOf(options: Options, env: Env): Setup {
     classify,
     retry,
     limits,
+    health: new ToolHealth(),
     env,
   };
 }

@@ -145,7 +145,13 @@ export function applyToCall(ledger: Ledger, entry: CallEntry): void {
   switch (entry.type) {
     case "start":
       ledger.history.started(task, call, entry.key);
-      Object.assign(call, { state: "started", key: entry.key, lastCost: entry.cost, retryAt: undefined });
+      Object.assign(call, {
+        state: "started",
+        key: entry.key,
+        lastCost: entry.cost,
+        retryAt: undefined,
+        sentAt: entry.at,
+      });
       count(ledger, call, 1);
       break;
     case "withdraw":

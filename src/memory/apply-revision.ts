@@ -63,10 +63,25 @@ function retire(ledger: Ledger, goal: GoalState, task: Task, cause: FailureRecor
   }
 }
 
+function applyDistrust(
+  ledger: Ledger,
+  { blamed = [], derived = [], tainted = [] }: Revision,
+  cause?: FailureRecord,
+): void {
+  for (const number of blamed) ledger.task(number).blamed = true;
+  for (const number of tainted) Object.assign(ledger.task(number), { tainted: true, partial: true });
+  const tasks = [...blamed, ...derived].map((number) => ledger.task(number));
+  for (const task of tasks) Object.assign(task, { status: "distrusted", result: undefined, cause });
+  for (const goal of new Set(tasks.map(({ step }) => ledger.goal(step.goal)))) {
+    goal.finished = goal.finished.filter(({ result }) => result);
+  }
+}
+
 /** `cause` is the failure that a detour answers. */
 export function applyRevision(ledger: Ledger, revision: Revision, cause?: FailureRecord): void {
   ledger.drained &&= revision.agendas.length === 0;
   queueUndo(ledger, revision.undo ?? []);
+  applyDistrust(ledger, revision, cause);
   for (const goal of revision.goals) mergeGoal(ledger, goal);
   for (const [id, steps] of revision.agendas) {
     const goal = ledger.goal(id);

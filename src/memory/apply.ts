@@ -3,12 +3,16 @@ import { applyResults, applyRevision, closeFailure, mergeGoal } from "./apply-re
 import { applyToUndo, queueUndo } from "./apply-undo.js";
 import type { Entry, EntryOf } from "./entries.js";
 import { Ledger } from "./ledger.js";
-import { failedCalls } from "./task.js";
+import { failedCalls, isUnfinished } from "./task.js";
 
 function applyDetour(ledger: Ledger, { detour, revision, cost, partial }: EntryOf<"detour">): void {
   const goal = ledger.goal(detour.goal);
   const firstNew = ledger.tasks.length;
-  applyRevision(ledger, revision, ledger.failures.get(detour.failure));
+  const failure = ledger.failures.get(detour.failure);
+  const before = goal.agenda.filter(isUnfinished);
+  applyRevision(ledger, revision, failure);
+  const special = Boolean(revision.undo ?? revision.blamed ?? revision.more);
+  if (failure) ledger.taken.push({ planner: detour.planner, failure, before, after: goal.agenda, special });
   // Other goals that read these steps get less than they planned on, too.
   for (const task of ledger.tasks.slice(firstNew)) task.partial ||= partial && task.step.goal === detour.goal;
   goal.detours += 1;

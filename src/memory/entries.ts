@@ -39,6 +39,10 @@ export interface Revision {
   agendas: [goal: string, steps: (TaskSpec | number)[]][];
   /** Finished writes to undo before the new steps run. */
   undo?: number[];
+  /** Finished reads whose results were wrong, the steps derived from them, and the writes that used them. */
+  blamed?: number[];
+  derived?: number[];
+  tainted?: number[];
   more?: boolean;
 }
 
@@ -62,7 +66,7 @@ export type Entry =
   | { type: "noPlan" }
   | { type: "open"; task: number }
   | { type: "slip"; task: number; reference: string }
-  | ({ type: "start"; key: string; cost: number } & CallId)
+  | ({ type: "start"; key: string; cost: number; at?: number } & CallId)
   /** The last start was journalled, but the call was never sent. */
   | ({ type: "withdraw" } & CallId)
   | ({ type: "result"; value: Json; artifact?: Json; ms: number; late?: boolean } & CallId)

@@ -3,7 +3,15 @@ import type { Anomaly, DetourReport, Usage } from "../core/report.js";
 import { isWrite } from "../core/shapes.js";
 import { CallHistory } from "./call-history.js";
 import type { CallId, EntryOf, RunInput, TaskSpec } from "./entries.js";
-import { type Call, type FailureRecord, type GoalState, isUnstarted, sentCalls, type Task } from "./task.js";
+import {
+  type Call,
+  type FailureRecord,
+  type GoalState,
+  isUnstarted,
+  sentCalls,
+  type TakenDetour,
+  type Task,
+} from "./task.js";
 
 function found<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new Error(`The run's journal refers to ${what}, which it does not hold`);
@@ -28,6 +36,7 @@ export class Ledger {
   readonly failures = new Map<string, FailureRecord>();
   readonly history = new CallHistory();
   readonly detours: DetourReport[] = [];
+  readonly taken: TakenDetour[] = [];
   readonly anomalies: Anomaly[] = [];
   readonly droppedModels = new Set<string>();
   /** Tasks with a call that is or was to be undone. */

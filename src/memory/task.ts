@@ -22,6 +22,8 @@ export interface Call {
   fault?: Fault;
   /** When it is next to be attempted or settled. */
   retryAt?: number;
+  /** When its last attempt started, unless it only reads. */
+  sentAt?: number;
   approved?: boolean;
   reviewProblem?: string;
   /** When it came to its result or its failure, counted over the run. */
@@ -43,6 +45,7 @@ export type TaskStatus =
   | "failed"
   | "defaulted"
   | "undone"
+  | "distrusted"
   | "skipped"
   /** A revision left it out before it started. */
   | "dropped"
@@ -68,6 +71,10 @@ export interface Task extends TaskSpec {
   onDefault: boolean;
   /** It lacks some elements or comes from a detour that gave something up, or was built on such a result. */
   partial: boolean;
+  /** A detour said that its own result was wrong. */
+  blamed?: boolean;
+  /** It is a write that used a result which was distrusted later. */
+  tainted?: boolean;
   failure?: FailureRecord;
   /** For a task that will never run: the failure behind that, if there is one. */
   cause?: FailureRecord;
@@ -87,6 +94,17 @@ export interface FailureRecord {
   open: boolean;
   /** A detour took the step's place. */
   mended: boolean;
+}
+
+/** A detour that was taken, in terms of tasks. */
+export interface TakenDetour {
+  planner: string;
+  failure: FailureRecord;
+  /** The goal's unfinished tasks before it, and after. */
+  before: Task[];
+  after: Task[];
+  /** It does more than replace steps: it distrusts, undoes or plans on. */
+  special: boolean;
 }
 
 export interface GoalState {

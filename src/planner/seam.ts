@@ -1,4 +1,5 @@
 import type { BaseMessage } from "@langchain/core/messages";
+import type { LangGraphRunnableConfig } from "@langchain/langgraph";
 import { UserError } from "../core/errors.js";
 import type { Redactor } from "../core/redact.js";
 import type { Anomaly, DetourReport } from "../core/report.js";
@@ -62,6 +63,18 @@ export interface DetourRequest extends Request {
 
 type Proposal<T> = T | undefined | Promise<T | undefined>;
 
+/** The key of a planner's `Memory`. It survives a spread. */
+export const MEMORY = Symbol.for("detour-planner.memory");
+
+/** What a planner that learns from runs does besides planning. None of it ever throws. */
+export interface Memory {
+  /** The result shapes seen so far, by tool, as JSON Schema. */
+  shapes(host: Host): Promise<ReadonlyMap<string, Record<string, unknown>>>;
+  /** What got around such a failure before, where that could not be replayed. */
+  hint(host: Host, failure: Failure): Promise<string | undefined>;
+  learn(host: Host, achieved: (goal: string) => boolean): Promise<void>;
+}
+
 /** Makes plans, detours or both. Returning nothing passes the request on to the next planner. */
 export interface Planner {
   name: string;
@@ -78,6 +91,9 @@ export interface Knowledge {
 /** What a run lends to the built-in planners, beyond the public request. */
 export interface Host extends Knowledge {
   redactor: Redactor;
+  config: LangGraphRunnableConfig;
+  /** Set if the ladder has a planner that learns. */
+  memory?: Memory;
   model?: ModelClient;
   modelHost: ModelHost;
   systemPrompt?: string;

@@ -65,4 +65,5 @@ export const CUT_SHORT: Fault = {
   message: "The run stopped while this call was in flight, and its outcome is not known",
   retryable: true,
   mayHaveApplied: true,
+  orphaned: true,
 };

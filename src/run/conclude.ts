@@ -8,6 +8,7 @@ import { type Wording, wording } from "./answer.js";
 import { guardOutput } from "./guardrails.js";
 import { missingLine, plainAnswer } from "./report/answer.js";
 import { buildReport } from "./report/build.js";
+import { goalReport } from "./report/goals.js";
 import { rollBack } from "./undo.js";
 import type { Visit } from "./visit.js";
 
@@ -97,6 +98,10 @@ export async function conclude(visit: Visit): Promise<Conclusion | undefined> {
       ? await wording(visit, buildReport(visit, visit.redactor, 0))
       : undefined;
   if (await objects(visit, own)) return undefined;
+  await visit.memory?.learn(
+    visit,
+    (goal) => !ledger.objected && goalReport(visit, ledger.goal(goal)).status === "achieved",
+  );
   const words = await handled(visit, own);
   const report = reportWith(visit, words);
   const unguarded = setup.guardrails.output.length === 0 || ledger.stop?.reason === "guardrail";

@@ -4,7 +4,7 @@ import { toJson } from "../core/to-json.js";
 import type { Tool } from "../core/toolbox.js";
 import type { Call, Task } from "../memory/task.js";
 import { diagnose } from "../resilience/classify.js";
-import { DeadlineError, withDeadline } from "../resilience/deadline.js";
+import { DeadlineError, sleep, withDeadline } from "../resilience/deadline.js";
 import type { Result } from "../resilience/inspect.js";
 import { forgetCall, runningCall } from "../resilience/late.js";
 import { idOf } from "./call-id.js";
@@ -12,7 +12,7 @@ import { canAskPerson, recordFault, retryDelayOf } from "./retry.js";
 import { callbackInfo, infoOf } from "./step-info.js";
 import type { Visit } from "./visit.js";
 
-const LONGEST_GRACE_MS = 5000;
+const LONGEST_GRACE_MS = 3000;
 
 /** Gives a call that is still running as long again to end, up to a few seconds. */
 async function lateResult(visit: Visit, key: string, deadline: number): Promise<Result | undefined> {
@@ -60,9 +60,16 @@ export async function settleDoubt(visit: Visit, task: Task, call: Call, tool: To
   const fault = call.fault as Fault;
   const { idempotencyKey } = infoOf(visit.run.id, task, call);
   const deadline = tool.traits.timeoutMs ?? visit.setup.limits.toolTimeoutMs;
-  const outcome =
+  const { env } = visit.setup;
+  let outcome =
     (await lateResult(visit, idempotencyKey, deadline)) ??
     (await confirmed(visit, task, call, tool, deadline));
+  // A quick resume can overtake the request that the crash or the abort left on its way.
+  const young = (call.sentAt ?? 0) + Math.min(deadline, LONGEST_GRACE_MS) - env.now();
+  if (outcome === false && fault.orphaned && young > 0) {
+    await sleep(Math.min(young, LONGEST_GRACE_MS), visit.signal, env);
+    outcome = await confirmed(visit, task, call, tool, deadline);
+  }
   if (outcome) {
     forgetCall(idempotencyKey);
     visit.record({ type: "result", ...id, value: outcome.value, artifact: outcome.artifact, ms: 0 });

@@ -11,7 +11,9 @@ import { failedCalls, isInDoubt, type Task } from "../memory/task.js";
 const BRIEF: Extent = { text: 80, items: 2, keys: 6, depth: 2 };
 
 export function stepStatus(task: Task): StepReport["status"] {
-  if (task.status === "done" || task.status === "defaulted" || task.status === "undone") return task.status;
+  const { status } = task;
+  if (status === "done" || status === "defaulted" || status === "undone" || status === "distrusted")
+    return status;
   if (isWrite(task.effect) && isInDoubt(task)) return "inDoubt";
   return failedCalls(task).length > 0 ? "failed" : "skipped";
 }

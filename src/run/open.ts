@@ -1,17 +1,30 @@
 import { isWrite } from "../core/shapes.js";
 import { expand } from "../memory/expand.js";
-import type { GoalState, Task } from "../memory/task.js";
+import type { Ledger } from "../memory/ledger.js";
+import { type GoalState, sentCalls, type Task } from "../memory/task.js";
 import { downstreamOf } from "../memory/trouble.js";
 import { canAskPerson } from "./retry.js";
 import { skipWithDependants } from "./skip.js";
 import type { Visit } from "./visit.js";
 
 /** Why the task is of no more use to its own goal. */
-function whyPointless({ goal, denied, gaveUpBecause }: GoalState, task: Task): string | undefined {
+function whyPointless({ goal, denied, gaveUpBecause, finished }: GoalState, task: Task): string | undefined {
   if (denied) return "a call of its goal was rejected";
+  const stands = (one: Task): boolean =>
+    one.step.tool === task.step.tool && sentCalls(one).some(({ undo }) => undo === "failed");
+  if (task.added && isWrite(task.effect) && finished.some(stands))
+    return "the write that it replaces could not be undone";
   return goal.atomic && gaveUpBecause && isWrite(task.effect)
     ? "its goal is atomic and can no longer be achieved"
     : undefined;
+}
+
+/** A step none of whose calls was sent has not started, so its goal's failure holds it and a detour may replace it. */
+export function mustWaitAgain(ledger: Ledger, task: Task): boolean {
+  if (ledger.goal(task.step.goal).holds.size === 0) return false;
+  return [...task.calls.values()].every(
+    ({ state, attempts }) => attempts === 0 && (state === "ready" || state === "reviewing"),
+  );
 }
 
 /** Turns a task whose inputs are ready into calls. Returns false if it is held, skipped, or has slipped. */

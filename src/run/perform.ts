@@ -1,5 +1,6 @@
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
 import type { Fault } from "../core/fault.js";
+import { isWrite } from "../core/shapes.js";
 import { callKey, type Tool } from "../core/toolbox.js";
 import type { StepInfo } from "../core/traits.js";
 import type { Call, Task } from "../memory/task.js";
@@ -7,10 +8,12 @@ import { repeatOf, reusableCall } from "../planner/checks/repeats.js";
 import { PLACE, type Place } from "../planner/seam.js";
 import { attempt } from "../resilience/attempt.js";
 import { neverSent } from "../resilience/faults.js";
+import { admit, observe, serviceOf, type Wait } from "./admission.js";
 import { needsApproval } from "./approval.js";
 import { toolStop } from "./budget.js";
 import { idOf } from "./call-id.js";
 import { settleDoubt } from "./doubt.js";
+import { mustWaitAgain } from "./open.js";
 import { recordOutcome } from "./outcome.js";
 import { CALLERS_LIMIT, isolated } from "./pregel.js";
 import { recordFault } from "./retry.js";
@@ -42,10 +45,23 @@ function objection(visit: Visit, task: Task, call: Call, key: string): Fault | u
   return repeat && neverSent(repeat.kind, `Not sent, because it ${repeat.reason}`);
 }
 
-async function send(visit: Visit, task: Task, call: Call, tool: Tool, key: string): Promise<void> {
+/** Makes one attempt, and returns its fault if the service is to answer for it. */
+async function send(
+  visit: Visit,
+  task: Task,
+  call: Call,
+  tool: Tool,
+  key: string,
+): Promise<Fault | undefined> {
   const id = idOf(task, call);
   visit.checkBudget((ledger, limits) => toolStop(ledger, limits, tool.info, call.attempts === 0));
-  visit.record({ type: "start", ...id, key, cost: tool.info.cost });
+  visit.record({
+    type: "start",
+    ...id,
+    key,
+    cost: tool.info.cost,
+    at: task.effect === "read" ? undefined : visit.setup.env.now(),
+  });
   if (task.effect !== "read") {
     try {
       await visit.secure();
@@ -65,20 +81,45 @@ async function send(visit: Visit, task: Task, call: Call, tool: Tool, key: strin
     visit.setup,
   );
   recordOutcome(visit, { task, call, tool, ms: env.now() - startedAt }, outcome);
+  return outcome.type === "fault" && !visit.signal.aborted ? outcome.fault : undefined;
 }
 
-/** Takes a call one move further, and records how that went. Throws `Stop` if a limit forbids an attempt. */
-export async function perform(visit: Visit, task: Task, call: Call): Promise<void> {
+async function sendIfAdmitted(
+  visit: Visit,
+  task: Task,
+  call: Call,
+  tool: Tool,
+  key: string,
+): Promise<Wait | undefined> {
+  const service = serviceOf(tool, call.args);
+  const hindrance = admit(visit, task, call, service);
+  if (hindrance && "until" in hindrance) return hindrance;
+  if (hindrance) return void recordFault(visit, task, call, hindrance, 0);
+  let fault: Fault | undefined;
+  try {
+    fault = await send(visit, task, call, tool, key);
+  } finally {
+    observe(visit, task, call, service, fault);
+  }
+  return undefined;
+}
+
+/**
+ * Takes a call one move further, and records how that went, unless it has to wait for its service.
+ * Throws `Stop` if a limit forbids an attempt.
+ */
+export async function perform(visit: Visit, task: Task, call: Call): Promise<Wait | undefined> {
+  const id = idOf(task, call);
   const tool = visit.toolbox.get(task.step.tool);
   if (!tool)
-    return recordFault(
+    return void recordFault(
       visit,
       task,
       call,
       neverSent("notFound", `The agent no longer has a tool "${task.step.tool}"`),
       0,
     );
-  if (call.state === "settling") return settleDoubt(visit, task, call, tool);
+  if (call.state === "settling") return void (await settleDoubt(visit, task, call, tool));
 
   const key = call.key ?? callKey(tool, call.args);
   const first = call.attempts === 0;
@@ -87,17 +128,16 @@ export async function perform(visit: Visit, task: Task, call: Call): Promise<voi
     !call.approved &&
     (task.approval || tool.traits.approval) &&
     (await needsApproval(visit, task, call, tool));
-  // Nothing is awaited between this check and the start, so two calls cannot both pass it.
+  if (task.calls.get(call.element) !== call) return undefined;
+  // Nothing is awaited between these checks and the start, so two calls cannot both pass them.
   const fault = objection(visit, task, call, key);
-  if (fault) return recordFault(visit, task, call, fault, 0);
   const earlier = first ? reusableCall(visit.ledger, task, key) : undefined;
-  if (earlier)
-    return visit.record({
-      type: "result",
-      ...idOf(task, call),
-      value: earlier.value ?? null,
-      artifact: earlier.artifact,
-      ms: 0,
-    });
-  return asks ? visit.record({ type: "review", ...idOf(task, call) }) : send(visit, task, call, tool, key);
+  if (fault) recordFault(visit, task, call, fault, 0);
+  else if (earlier)
+    visit.record({ type: "result", ...id, value: earlier.value ?? null, artifact: earlier.artifact, ms: 0 });
+  else if (asks) visit.record({ type: "review", ...id });
+  else if (first && isWrite(task.effect) && mustWaitAgain(visit.ledger, task))
+    visit.record({ type: "unopen", task: task.number });
+  else return sendIfAdmitted(visit, task, call, tool, key);
+  return undefined;
 }

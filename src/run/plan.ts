@@ -37,8 +37,9 @@ async function askForPlan(visit: Visit, log: readonly Failure[]): Promise<void> 
     throw new Stop("maxTurns", `The run reached limits.maxTurns (${setup.limits.maxTurns}).`);
   }
   visit.record({ type: "turn" });
+  if (setup.plansFreely) visit.run.shapes ??= await visit.memory?.shapes(visit);
   const request: Omit<PlanRequest, "rejected"> = {
-    ...commonRequest(visit, log),
+    ...commonRequest(visit, log, false),
     messages: visit.thread,
     goals: [...ledger.goals.values()].map(({ goal }) => goal),
     remaining: ledger.tasks.filter(isUnstarted).map(({ step }) => step),

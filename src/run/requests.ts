@@ -3,6 +3,7 @@ import type { ToolInfo } from "../core/toolbox.js";
 import { failureOf } from "../memory/failure-log.js";
 import type { Task } from "../memory/task.js";
 import { type DetourRequest, type FinishedStep, HOST, type PlanRequest } from "../planner/seam.js";
+import { serviceOf } from "./admission.js";
 import type { Visit } from "./visit.js";
 
 export type CommonRequest = Omit<
@@ -18,17 +19,25 @@ function finishedStep({ step, calls, result }: Task): FinishedStep {
   };
 }
 
-function toolsOf({ toolbox, ledger }: Visit): ToolInfo[] {
-  return [...toolbox.values()].map(({ info }) => {
+function toolsOf({ toolbox, ledger, setup, run }: Visit, forDetours: boolean): ToolInfo[] {
+  const now = setup.env.now();
+  return [...toolbox.values()].map((tool) => {
+    const seen = tool.info.output ? undefined : run.shapes?.get(tool.info.name);
+    const info = seen ? { ...tool.info, output: seen } : tool.info;
     const refuted = ledger.history.refuted.get(info.name);
-    return refuted
-      ? { ...info, unavailable: `Its ${refuted.fault.kind === "quota" ? "quota" : "key"} failed.` }
-      : info;
+    if (refuted)
+      return { ...info, unavailable: `Its ${refuted.fault.kind === "quota" ? "quota" : "key"} failed.` };
+    if (!setup.health.isDown(serviceOf(tool), now)) return info;
+    return { ...info, down: true, ...(forDetours && { unavailable: "Its service is down." }) };
   });
 }
 
 /** The part of a request that is the same for every goal of one visit. `log` is the state's failure log. */
-export function commonRequest(visit: Visit, log: readonly Failure[]): CommonRequest {
+export function commonRequest(
+  visit: Visit,
+  log: readonly Failure[],
+  forDetours: boolean = true,
+): CommonRequest {
   const { ledger } = visit;
   const logged = new Map(log.map((failure) => [failure.id, failure]));
   const failures = [...ledger.failures.values()].map((record) => ({
@@ -41,7 +50,7 @@ export function commonRequest(visit: Visit, log: readonly Failure[]): CommonRequ
     failures,
     completed: ledger.finished.filter(({ result }) => result).map(finishedStep),
     detours: ledger.detours,
-    tools: toolsOf(visit),
+    tools: toolsOf(visit, forDetours),
     signal: visit.signal,
     [HOST]: visit,
   };

@@ -17,6 +17,10 @@ export class Run {
   readonly redactor = new Redactor();
   /** Results of calls that were given up on. They wait here for a moment at which nothing else is under way. */
   readonly late: EntryOf<"result">[] = [];
+  /** For each service that sent Retry-After, when the run may call it again. */
+  readonly heldUntil = new Map<string, number>();
+  /** The shapes of results that earlier runs have seen, by tool. */
+  shapes?: ReadonlyMap<string, Record<string, unknown>>;
   /** Set once the checkpoints that name this run are known to be saved. */
   anchored?: Promise<void>;
   private left = false;

@@ -3,6 +3,7 @@ import TinyQueue from "tinyqueue";
 import { Stop } from "../core/errors.js";
 import type { Call, Task } from "../memory/task.js";
 import { CUT_SHORT } from "../resilience/faults.js";
+import type { Wait } from "./admission.js";
 import { openTask } from "./open.js";
 import { perform } from "./perform.js";
 import { recordFault } from "./retry.js";
@@ -25,7 +26,7 @@ class Scheduler {
   private readonly ready: TinyQueue<Task>;
   /** Calls of steps that have started. They go before new steps. */
   private readonly jobs = new TinyQueue<Job>([], (a, b) => a.order - b.order);
-  private readonly backoffs = new Set<() => void>();
+  private readonly waits = new Set<() => void>();
   private readonly released = new Set<Task>();
   private running = 0;
   private queued = 0;
@@ -55,14 +56,14 @@ class Scheduler {
     const onAbort = (): void => this.wake();
     signal.addEventListener("abort", onAbort);
     try {
-      for (this.fill(); this.running > 0 || (this.backoffs.size > 0 && !this.stopping); this.fill()) {
+      for (this.fill(); this.running > 0 || (this.waits.size > 0 && !this.stopping); this.fill()) {
         await new Promise<void>((resolve) => {
           this.wake = resolve;
         });
       }
     } finally {
       signal.removeEventListener("abort", onAbort);
-      for (const cancel of this.backoffs) cancel();
+      for (const cancel of this.waits) cancel();
     }
     if (this.fatal) throw this.fatal.error;
     signal.throwIfAborted();
@@ -78,19 +79,29 @@ class Scheduler {
     this.release(task);
   }
 
-  private enqueue(task: Task, call: Call): void {
+  /** Queues the call for when its wait is over. A waiting call holds no slot. */
+  private enqueue(
+    task: Task,
+    call: Call,
+    { until, onChange }: Partial<Wait> = { until: call.retryAt },
+  ): void {
     const { env } = this.visit.setup;
-    const wait = (call.retryAt ?? 0) - env.now();
     const push = (): void => this.jobs.push({ task, call, order: this.queued++ });
-    if (call.retryAt === undefined || wait <= 0) push();
-    else {
-      const cancel = env.after(wait, () => {
-        this.backoffs.delete(cancel);
-        push();
-        this.wake();
-      });
-      this.backoffs.add(cancel);
+    if (until === undefined || until <= env.now()) {
+      push();
+      return;
     }
+    const cancel = (): void => {
+      this.waits.delete(cancel);
+      for (const stop of stops) stop?.();
+    };
+    const due = (): void => {
+      cancel();
+      push();
+      this.wake();
+    };
+    const stops = [env.after(until - env.now(), due), onChange?.(due)];
+    this.waits.add(cancel);
   }
 
   private fill(): void {
@@ -110,12 +121,12 @@ class Scheduler {
   private async work({ task, call, order }: Job): Promise<void> {
     this.running += 1;
     try {
-      await perform(this.visit, task, call);
+      const wait = await perform(this.visit, task, call);
       const closed = task.result !== undefined;
       // "Finished" is durable before any dependant starts.
-      await this.visit.run.journal?.save();
-      if (order % CALLS_BETWEEN_BREATHS === CALLS_BETWEEN_BREATHS - 1) await setImmediate();
-      if (isDue(call)) this.enqueue(task, call);
+      if (!wait) await this.visit.run.journal?.save();
+      if (!wait && order % CALLS_BETWEEN_BREATHS === CALLS_BETWEEN_BREATHS - 1) await setImmediate();
+      if (isDue(call) && task.status === "running") this.enqueue(task, call, wait);
       if (closed) this.release(task);
     } catch (error) {
       if (error instanceof Stop) this.visit.stop(error);

@@ -4,6 +4,7 @@ import type { Report, StopReason } from "../core/report.js";
 import type { Limits, RetryPolicy } from "../core/settings.js";
 import type { Toolbox } from "../core/toolbox.js";
 import type { UserSchema } from "../core/user-schema.js";
+import type { ToolHealth } from "../memory/health.js";
 import type { ModelClient } from "../planner/model/client.js";
 import type { ResponseFormat } from "../planner/model/structured.js";
 import type { Planner } from "../planner/seam.js";
@@ -34,5 +35,7 @@ export interface Setup {
   classify?: Classify;
   retry: RetryPolicy;
   limits: Limits;
+  /** Shared by all runs of the agent. */
+  health: ToolHealth;
   env: Env;
 }

@@ -10,7 +10,7 @@ import type { Toolbox } from "../core/toolbox.js";
 import type { Entry } from "../memory/entries.js";
 import type { Ledger } from "../memory/ledger.js";
 import type { ModelClient, ModelHost } from "../planner/model/client.js";
-import type { Host } from "../planner/seam.js";
+import { type Host, MEMORY, type Memory } from "../planner/seam.js";
 import { diagnoseWith } from "../resilience/faults.js";
 import { Activity } from "./activity.js";
 import { modelStop, spendingOf, spentBetween } from "./budget.js";
@@ -28,6 +28,7 @@ export class Visit implements Host {
   readonly redactor: Redactor;
   readonly toolbox: Toolbox;
   readonly model?: ModelClient;
+  readonly memory?: Memory;
   readonly systemPrompt?: string;
   /** The visit of the agent that called this one as a tool. */
   readonly parent?: Visit;
@@ -48,6 +49,7 @@ export class Visit implements Host {
     this.redactor = run.redactor;
     this.toolbox = setup.toolbox;
     this.model = setup.model;
+    this.memory = setup.ladder.map((planner) => Reflect.get(planner, MEMORY)).find(Boolean);
     this.systemPrompt = setup.systemPrompt;
     this.parent = config.configurable?.[PARENT];
     this.signal = this.controller.signal;

@@ -83,7 +83,11 @@ export function graphProblems(
         problems.push(
           `${start}, but no step has that id. ${suggest(id, known)} (Write \\{{ for literal braces.)`,
         );
-      } else if (task.result || [...task.calls.values()].some((call) => call.state === "done")) continue;
+      } else if (
+        task.result ||
+        (task.failure?.open && [...task.calls.values()].some((call) => call.state === "done"))
+      )
+        continue;
       else if (isDead(task) || lost.has(task) || (isUnfinished(task) && agendas.has(task.step.goal))) {
         const fate = isUnstarted(task) && !lost.has(task) ? "is left out" : "has no result and will get none";
         problems.push(

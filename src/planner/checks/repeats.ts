@@ -73,6 +73,10 @@ export function reusableCall({ history }: Ledger, spec: TaskSpec, key: string): 
   if (!spec.added) return undefined;
   return history
     .of(key)
-    .find(({ task, call }) => call.state === "done" && (task.effect === undefined || history.isFresh(call)))
-    ?.call;
+    .find(
+      ({ task, call }) =>
+        call.state === "done" &&
+        !task.blamed &&
+        (task.effect === undefined || (history.isFresh(call) && task.status !== "distrusted")),
+    )?.call;
 }

@@ -17,12 +17,19 @@ const moveCache = new WeakMap<readonly ToolInfo[], ToolMove[]>();
 
 /** The tools that a route may use. A write is one only if it provides a fact in `writesFor`. */
 export function movesOf(tools: readonly ToolInfo[], writesFor: readonly string[]): ToolMove[] {
+  // Dearer than all other tools together, so that a service that is down is the last resort.
+  const penalty = (): number => tools.reduce((sum, { cost }) => sum + cost, 1) * 1000;
   const all =
     moveCache.get(tools) ??
     tools
       .map((tool) => {
         const needs = [...Object.values(tool.needs), ...tool.awaits];
-        return { tool, needs, provides: Object.keys(tool.provides), cost: tool.cost };
+        return {
+          tool,
+          needs,
+          provides: Object.keys(tool.provides),
+          cost: tool.cost + (tool.down ? penalty() : 0),
+        };
       })
       .filter(({ tool, provides }) => provides.length > 0 && !tool.unavailable);
   moveCache.set(tools, all);

@@ -40,6 +40,20 @@ function stepAnomaly(ledger: Ledger, task: Task, unmet: boolean): Anomaly | unde
       `"${id}" (${tool}) was undone, since its goal is atomic and was not achieved.`,
     );
   }
+  if (task.tainted && task.status !== "undone") {
+    return about(
+      task,
+      "builtOnDistrusted",
+      `The write "${id}" (${tool}) used a result that turned out to be wrong, and was not undone.`,
+    );
+  }
+  if (task.status === "distrusted" && task.effect === undefined && !task.blamed) {
+    return about(
+      task,
+      "unknownEffect",
+      `"${id}" (${tool}) used a wrong result and was done again. If it writes, declare that with withTraits.`,
+    );
+  }
   if (!unmet) return undefined;
   if (failure) return about(task, "failed", failure);
   if (task.status === "skipped")

@@ -7,7 +7,7 @@ import type { Task } from "../../memory/task.js";
 import type { Knowledge } from "../../planner/seam.js";
 import { stepStatus } from "../events.js";
 import { anomaliesOf } from "./anomalies.js";
-import { goalReport, valueSoFar } from "./goals.js";
+import { goalReport, isWithdrawn, valueSoFar } from "./goals.js";
 
 function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport {
   const { id, goal, tool, args, forEach } = task.step;
@@ -20,9 +20,7 @@ function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport 
     tool,
     args: redactor.value(forEach ? args : (calls[0]?.args ?? args)),
     status: stepStatus(task),
-    result: redactor.value(
-      valueSoFar(ledger, task) ?? (task.status === "undone" ? calls[0]?.value : undefined),
-    ),
+    result: redactor.value(valueSoFar(ledger, task) ?? (isWithdrawn(task) ? calls[0]?.value : undefined)),
     attempts: sum("attempts"),
     cost: sum("cost"),
     ms: sum("ms"),

@@ -14,10 +14,17 @@ export function valueSoFar(ledger: Ledger, task: Task): Json | undefined {
   return elements.length > 0 ? elements.map(({ value }) => value ?? null) : undefined;
 }
 
+export function isWithdrawn({ status }: Task): boolean {
+  return status === "undone" || status === "distrusted";
+}
+
 /** The goal's steps that neither finished nor were replaced. */
 export function unmetTasks({ current }: Ledger, goal: GoalState): Task[] {
   return goal.tasks.filter((task) => {
-    if (["done", "defaulted", "undone", "dropped", "restated"].includes(task.status) || task.failure?.mended)
+    if (
+      ["done", "defaulted", "undone", "distrusted", "dropped", "restated"].includes(task.status) ||
+      task.failure?.mended
+    )
       return false;
     // Another goal's detour, or a later plan, may have taken over the id.
     return (
@@ -32,7 +39,7 @@ function resultOf(
   { goal, resultStep }: GoalState,
 ): { value?: Json; source?: Task } {
   const source = ledger.current.get(resultStep ?? "");
-  const value = source && source.status !== "undone" ? valueSoFar(ledger, source) : undefined;
+  const value = source && !isWithdrawn(source) ? valueSoFar(ledger, source) : undefined;
   const { wants } = goal;
   if (wants === undefined) return { value, source };
   if (!source || value === undefined) return { value: ledger.fact(goal.id, wants) };

@@ -1,0 +1,95 @@
+/** Failed attempts in a row after which a service gets one call at a time. */
+const SUSPECT_AFTER = 10;
+/** Different calls that must use up their retries, with no success between, before it counts as down. */
+const DOWN_AFTER = 5;
+const FIRST_REST_MS = 5000;
+const LONGEST_REST_MS = 60_000;
+/** How long the probing call keeps its turn past the time of its retry, in case its run has ended. */
+const TURN_SLACK_MS = 1000;
+const MOST_SERVICES = 10_000;
+
+interface Breaker {
+  failedAttempts: number;
+  failedCalls: Set<string>;
+  /** The call whose turn it is. `until` is Infinity while it is in flight. */
+  probe?: { call: string; until: number };
+  /** While it is down: when the next probe may go, and how long it rested for that. */
+  rest?: { until: number; ms: number };
+  waiters: Set<() => void>;
+}
+
+export type Admission =
+  | { type: "go" }
+  | { type: "down" }
+  /** Ask again at `until`, or when `onChange` fires. */
+  | { type: "wait"; until: number; onChange(wake: () => void): () => void };
+
+export type Observation =
+  | { type: "alive" }
+  /** `source` tells apart the calls that count as separate evidence. `retryAt` is absent if it failed for good. */
+  | { type: "outage"; source: string; retryAt?: number }
+  | { type: "nothing" };
+
+/**
+ * A circuit breaker for each service, shared by an agent's runs. Calls to a suspect service wait for one
+ * call's retries instead of failing, so a short blip costs no step. Only outages count against a service.
+ */
+export class ToolHealth {
+  private readonly breakers = new Map<string, Breaker>();
+
+  isDown(service: string, now: number): boolean {
+    return now < (this.breakers.get(service)?.rest?.until ?? 0);
+  }
+
+  /** After "go", `observe` must follow. */
+  admit(service: string, call: string, now: number): Admission {
+    const breaker = this.breakers.get(service);
+    if (!breaker || breaker.failedAttempts < SUSPECT_AFTER) return { type: "go" };
+    if (this.isDown(service, now)) return { type: "down" };
+    const { probe, waiters } = breaker;
+    if (!probe || probe.call === call || probe.until <= now) {
+      breaker.probe = { call, until: Infinity };
+      return { type: "go" };
+    }
+    const onChange = (wake: () => void): (() => void) => {
+      // The probe may have ended between the answer and this call.
+      if (breaker.probe !== probe) queueMicrotask(wake);
+      else waiters.add(wake);
+      return () => waiters.delete(wake);
+    };
+    return { type: "wait", until: probe.until, onChange };
+  }
+
+  observe(service: string, call: string, seen: Observation, now: number): void {
+    const breaker = this.breakers.get(service) ?? (seen.type === "outage" ? this.add(service) : undefined);
+    if (!breaker) return;
+    const probed = breaker.probe?.call === call;
+    if (probed) breaker.probe = undefined;
+    if (seen.type === "alive") {
+      this.breakers.delete(service);
+      breaker.probe = undefined;
+    }
+    if (seen.type === "outage") {
+      breaker.failedAttempts += 1;
+      if (seen.retryAt === undefined && breaker.failedCalls.size < DOWN_AFTER)
+        breaker.failedCalls.add(seen.source);
+      else if (probed && seen.retryAt !== undefined && !breaker.rest)
+        breaker.probe = { call, until: seen.retryAt + TURN_SLACK_MS };
+      const down = breaker.failedAttempts >= SUSPECT_AFTER && breaker.failedCalls.size >= DOWN_AFTER;
+      if (down && (probed || !breaker.rest)) {
+        const ms = Math.min(LONGEST_REST_MS, breaker.rest ? breaker.rest.ms * 2 : FIRST_REST_MS);
+        Object.assign(breaker, { rest: { until: now + ms, ms }, probe: undefined });
+      }
+    }
+    for (const wake of [...breaker.waiters]) wake();
+  }
+
+  private add(service: string): Breaker {
+    const breaker: Breaker = { failedAttempts: 0, failedCalls: new Set(), waiters: new Set() };
+    const [oldest] = this.breakers.keys();
+    if (oldest !== undefined && this.breakers.size >= MOST_SERVICES)
+      this.observe(oldest, "", { type: "alive" }, 0);
+    this.breakers.set(service, breaker);
+    return breaker;
+  }
+}

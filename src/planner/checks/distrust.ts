@@ -1,0 +1,90 @@
+import { dependenciesOf } from "../../core/references.js";
+import { isWrite, type Step } from "../../core/shapes.js";
+import type { Ledger } from "../../memory/ledger.js";
+import { isDead, isInDoubt, sentCalls, type Task } from "../../memory/task.js";
+import type { Trouble } from "../../memory/trouble.js";
+
+/** What follows when a detour blames the results of finished reads. */
+export interface Distrust {
+  blamed: Task[];
+  /** Finished steps built on them, other than writes. They are done again. */
+  derived: Task[];
+  /** Writes that were built on them and stand, or may. */
+  writes: Task[];
+  /** The goal's failed steps that were built on them. */
+  failed: Task[];
+  problems: string[];
+}
+
+/** `undone` are the writes that the detour undoes, whose results go too. */
+export function distrustOf(
+  ledger: Ledger,
+  { lost }: Trouble,
+  ids: readonly string[],
+  undone: readonly Task[],
+): Distrust {
+  const found: Distrust = { blamed: [], derived: [], writes: [], failed: [], problems: [] };
+  for (const id of new Set(ids)) {
+    const task = ledger.current.get(id);
+    if (task?.result && !isWrite(task.effect)) found.blamed.push(task);
+    else found.problems.push(`"${id}" cannot be distrusted: it is no finished read.`);
+  }
+  const reached = new Set([...found.blamed, ...undone]);
+  const seen = new Set(reached);
+  for (const { step } of reached) {
+    for (const task of (ledger.dependants.get(step.id) ?? []).filter(
+      (one) => !seen.has(one) && seen.add(one),
+    )) {
+      if (ledger.current.get(task.step.id) !== task) continue;
+      if (isWrite(task.effect) && (sentCalls(task).length > 0 || isInDoubt(task))) found.writes.push(task);
+      else if (lost.includes(task) && !isDead(task)) found.failed.push(task);
+      else if (task.status === "running")
+        found.problems.push(`"${task.step.id}" is under way on the result of "${step.id}".`);
+      else if (task.result) {
+        found.derived.push(task);
+        reached.add(task);
+      }
+    }
+  }
+  found.derived.sort((a, b) => a.number - b.number);
+  return found;
+}
+
+/** The steps that are redone though the detour does not restate them, and the detour's own, in running order. */
+export function withRedone(
+  ledger: Ledger,
+  { blamed, derived, failed }: Distrust,
+  goal: string,
+  steps: readonly Step[],
+): Step[] {
+  const listed = new Map(steps.map((step) => [step.id, step]));
+  const replacing = new Set(blamed.map(({ step }) => step.id).filter((id) => listed.has(id)));
+  for (const id of replacing)
+    for (const input of dependenciesOf(listed.get(id) as Step)) if (listed.has(input)) replacing.add(input);
+  // A detour with other new steps has its own way around the failed call, which must not be made as well.
+  const onlyReplaces = steps.every(({ id }) => replacing.has(id) || ledger.current.has(id));
+  const gone = new Set(blamed.map(({ step }) => step.id).filter((id) => !listed.has(id)));
+  const redone: Step[] = [];
+  for (const { step } of [...derived, ...(onlyReplaces ? failed : [])].filter(
+    (task) => !listed.has(task.step.id),
+  )) {
+    if (step.goal === goal && dependenciesOf(step).some((id) => gone.has(id))) gone.add(step.id);
+    else redone.push(step);
+  }
+  const first = steps.filter(({ id }) => replacing.has(id));
+  const old = [...redone, ...steps.filter(({ id }) => !replacing.has(id) && ledger.current.has(id))];
+  if (!onlyReplaces) return [...first, ...redone, ...steps.filter(({ id }) => !replacing.has(id))];
+  const position = ({ id }: Step): number => ledger.current.get(id)?.position ?? 0;
+  return redone.length > 0 ? [...first, ...old.sort((a, b) => position(a) - position(b))] : [...steps];
+}
+
+/** Runs `check` on the run as it would be without these results. Nothing else has the ledger meanwhile. */
+export async function withoutResults<T>(tasks: readonly Task[], check: () => Promise<T>): Promise<T> {
+  const saved = tasks.map(({ status, result }) => ({ status, result }));
+  for (const task of tasks) Object.assign(task, { status: "distrusted", result: undefined });
+  try {
+    return await check();
+  } finally {
+    for (const [at, task] of tasks.entries()) Object.assign(task, saved[at]);
+  }
+}

@@ -1,0 +1,112 @@
+import { canonical } from "../../core/json.js";
+import {
+  formatReference,
+  mapReferences,
+  type Reference,
+  type Segment,
+  wholeReference,
+} from "../../core/references.js";
+import type { Step } from "../../core/shapes.js";
+import type { Ledger } from "../../memory/ledger.js";
+import { isUnfinished, type Task } from "../../memory/task.js";
+import type { Wire, Wiring } from "./recipe.js";
+import { resultsFor } from "./trace.js";
+
+class Unfit extends Error {}
+
+/** The part of a step's arguments at `path`, as it was written. A path may go on inside a reference. */
+function templateAt(args: unknown, path: readonly Segment[]): unknown {
+  let here = args;
+  for (const [at, segment] of path.entries()) {
+    const reference = wholeReference(here);
+    if (reference) return formatReference(reference.root, [...reference.path, ...path.slice(at)]);
+    if (typeof here !== "object" || here === null || !Object.hasOwn(here, String(segment))) throw new Unfit();
+    here = Reflect.get(here, String(segment));
+  }
+  return here;
+}
+
+function idsFor(ledger: Ledger, failed: Task, { steps, heir }: Wiring): string[] {
+  return steps.map((_step, at) => {
+    let id = at === heir ? failed.step.id : `${failed.step.id}-${at + 1}`;
+    while (at !== heir && ledger.current.has(id)) id += "_";
+    return id;
+  });
+}
+
+function build(ledger: Ledger, failed: Task, wiring: Wiring, remaining: readonly Step[]): Step[] {
+  const ids = idsFor(ledger, failed, wiring);
+  const results = resultsFor(ledger, failed);
+  const idOf = (id: string | undefined): string => {
+    if (id === undefined) throw new Unfit();
+    return id;
+  };
+  const fields = (wires: Record<string, Wire>): Record<string, unknown> =>
+    Object.fromEntries(Object.entries(wires).map(([name, wire]) => [name, fill(wire)]));
+  const fill = (wire: Wire): unknown => {
+    switch (wire.from) {
+      case "input":
+        return templateAt(failed.step.args, wire.path);
+      case "facts":
+      case "item":
+        return formatReference(wire.from, wire.path);
+      case "step":
+        return formatReference(idOf(ids[wire.step]), wire.path);
+      case "result":
+        return formatReference(idOf(results.get(wire.tool)?.step.id), wire.path);
+      case "object":
+        return fields(wire.fields);
+      case "array":
+        return wire.items.map(fill);
+    }
+  };
+  const added = wiring.steps.map(({ tool, args, after, effect, forEach }, at): Step => {
+    const waits = [...after.map((index) => idOf(ids[index])), ...(failed.step.after ?? [])];
+    const over = forEach === "same" ? idOf(failed.step.forEach) : forEach && String(fill(forEach));
+    return {
+      id: idOf(ids[at]),
+      goal: failed.step.goal,
+      tool,
+      args: fields(args),
+      after: waits.length > 0 ? waits : undefined,
+      effect,
+      forEach: over,
+    };
+  });
+  if (Boolean(failed.step.forEach) !== Boolean(added[wiring.heir]?.forEach)) throw new Unfit();
+
+  const move = ({ root, path, text }: Reference): string => {
+    if (root !== failed.step.id || wiring.moved.length === 0) return text;
+    const known = wiring.moved.find(({ was }) => canonical(path.slice(0, was.length)) === canonical(was));
+    return formatReference(idOf(known && ids[known.step]), [
+      ...(known?.path ?? []),
+      ...path.slice(known?.was.length),
+    ]);
+  };
+  const rewired = (step: Step): Step => ({
+    ...step,
+    args: mapReferences(step.args, move),
+    forEach: step.forEach && mapReferences(step.forEach, move),
+  });
+  const own = ledger.goal(failed.step.goal).agenda.filter(isUnfinished);
+  const others = remaining.filter(({ goal }) => goal !== failed.step.goal);
+  return [
+    ...own.flatMap((task) => (task === failed ? added : task.failure ? [] : [rewired(task.step)])),
+    ...others.map(rewired),
+  ];
+}
+
+/** The steps of a remembered detour for this failed task; nothing if its wiring does not fit. */
+export function replay(
+  ledger: Ledger,
+  failed: Task,
+  wiring: Wiring,
+  remaining: readonly Step[],
+): Step[] | undefined {
+  try {
+    return build(ledger, failed, wiring, remaining);
+  } catch (error) {
+    if (error instanceof Unfit) return undefined;
+    throw error;
+  }
+}

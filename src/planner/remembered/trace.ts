@@ -1,0 +1,191 @@
+import { canonical, isRecord, type Json, mapStrings } from "../../core/json.js";
+import {
+  mapReferences,
+  type Reference,
+  referencesOf,
+  type Segment,
+  scan,
+  wholeReference,
+} from "../../core/references.js";
+import type { Step } from "../../core/shapes.js";
+import type { Ledger } from "../../memory/ledger.js";
+import type { TakenDetour, Task } from "../../memory/task.js";
+import { upstreamOf } from "../../memory/trouble.js";
+import type { Wire, Wiring } from "./recipe.js";
+
+class Untraceable extends Error {}
+
+const MOST_NODES = 5000;
+
+/** The paths at which `root` holds `value`. */
+function pathsTo(root: unknown, value: unknown): Segment[][] {
+  const wanted = canonical(value);
+  const queue: [unknown, Segment[]][] = [[root, []]];
+  const found: Segment[][] = [];
+  for (const [here, path] of queue) {
+    if (
+      typeof here === typeof value &&
+      (typeof here === "object" ? path.length < 3 && canonical(here) === wanted : here === value)
+    )
+      found.push(path);
+    else if (typeof here === "object" && here !== null && queue.length < MOST_NODES) {
+      for (const [key, part] of Object.entries(here).slice(0, 100))
+        queue.push([part, [...path, Array.isArray(here) ? Number(key) : key]]);
+    }
+  }
+  return found;
+}
+
+/** The finished steps that a failed step's detour may read, by tool. A tool that ran twice names no one step. */
+export function resultsFor(ledger: Ledger, failed: Task): Map<string, Task | undefined> {
+  const upstream = [...upstreamOf(ledger, [failed])];
+  const own = ledger
+    .goal(failed.step.goal)
+    .finished.filter((task) => task.number < failed.number || !task.origin);
+  const byTool = new Map<string, Task | undefined>();
+  for (const tier of [own, upstream]) {
+    const tools = tier.map(({ step }) => step.tool);
+    for (const task of tier)
+      byTool.set(
+        task.step.tool,
+        tools.indexOf(task.step.tool) === tools.lastIndexOf(task.step.tool) ? task : undefined,
+      );
+  }
+  return byTool;
+}
+
+class Tracer {
+  private readonly results: Map<string, Task | undefined>;
+
+  constructor(
+    ledger: Ledger,
+    private readonly failed: Task,
+    private readonly added: readonly Task[],
+    private readonly isName: (key: string) => boolean,
+  ) {
+    this.results = resultsFor(ledger, failed);
+  }
+
+  path(path: readonly Segment[], trusted: number = 0): Segment[] {
+    if (path.slice(trusted).some((part) => typeof part === "string" && !this.isName(part)))
+      throw new Untraceable();
+    return [...path];
+  }
+
+  indexOf(id: string): number {
+    return this.added.findIndex(({ step }) => step.id === id);
+  }
+
+  private reference({ root, path }: Reference): Wire {
+    const step = this.indexOf(root);
+    if (step >= 0) return { from: "step", step, path: this.path(path) };
+    if (root === "facts" || root === "item") return { from: root, path: this.path(path) };
+    const [tool] = [...this.results].find(([, task]) => task?.step.id === root) ?? [];
+    if (tool === undefined) throw new Untraceable();
+    return { from: "result", tool, path: this.path(path) };
+  }
+
+  /** The one place that a value came from. Where several hold it, only the same name can tell. */
+  private among(paths: Segment[][], name: string, value: unknown): Segment[] | undefined {
+    const named = paths.filter((path) => path.at(-1) === name);
+    const telling = typeof value !== "boolean" && value !== null && value !== "";
+    return named.length === 1 ? named[0] : paths.length === 1 && telling ? paths[0] : undefined;
+  }
+
+  wire(value: unknown, name: string): Wire {
+    const { step, calls } = this.failed;
+    const reference = wholeReference(value);
+    const readsNew = scan(value).references.some(({ root }) => this.indexOf(root) >= 0);
+    const inputs = readsNew ? [] : [step.args, ...(step.forEach || reference ? [] : [calls.get(0)?.args])];
+    for (const args of inputs) {
+      const path = this.among(
+        pathsTo(args, value).filter(({ length }) => length > 0),
+        name,
+        value,
+      );
+      if (path) return { from: "input", path: this.path(path, 1) };
+    }
+    if (reference) return this.reference(reference);
+    const places = [...this.results].flatMap(([tool, task]) =>
+      pathsTo(task?.result?.value, value).map((path) => [tool, ...path]),
+    );
+    const [tool, ...path] = this.among(places, name, value) ?? [];
+    if (tool !== undefined) return { from: "result", tool: String(tool), path: this.path(path) };
+    if (Array.isArray(value)) return { from: "array", items: value.map((part) => this.wire(part, name)) };
+    if (!isRecord(value)) throw new Untraceable();
+    return { from: "object", fields: this.fields(value, (key) => this.isName(key)) };
+  }
+
+  fields(args: Record<string, unknown>, allowed: (key: string) => boolean): Record<string, Wire> {
+    if (!Object.keys(args).every(allowed)) throw new Untraceable();
+    return Object.fromEntries(Object.entries(args).map(([name, value]) => [name, this.wire(value, name)]));
+  }
+}
+
+/** A step with its references blanked, to see whether two differ in anything else. */
+function skeleton({ tool, args, forEach }: Step): string {
+  return canonical([
+    tool,
+    mapStrings([args, forEach ?? null] as Json, (text) => mapReferences(text, () => "{{}}")),
+  ]);
+}
+
+/** How the detour moved the references that the kept steps made to the failed one. */
+function movesOf(
+  tracer: Tracer,
+  failed: Task,
+  before: readonly Task[],
+  kept: readonly Task[],
+): Wiring["moved"] {
+  if (before.length !== kept.length) throw new Untraceable();
+  const sorted = (step: Step): Reference[] =>
+    referencesOf({ ...step, args: JSON.parse(canonical(step.args)) });
+  return before.flatMap(({ step: old }, at) => {
+    const { step } = kept.find((task) => task.step.id === old.id) ?? (kept[at] as Task);
+    if (skeleton(old) !== skeleton(step)) throw new Untraceable();
+    const now = sorted(step);
+    return sorted(old).flatMap(({ root, path }, index) => {
+      const to = now[index] as Reference;
+      const target = tracer.indexOf(to.root);
+      if ((root === failed.step.id) !== target >= 0) throw new Untraceable();
+      return target < 0 ? [] : [{ was: tracer.path(path), step: target, path: tracer.path(to.path) }];
+    });
+  });
+}
+
+/** A taken detour as wiring alone; nothing if a part of it cannot be traced to inputs or results. */
+export function trace(
+  ledger: Ledger,
+  { failure: { task: failed }, before, after, special }: TakenDetour,
+  isName: (key: string) => boolean,
+  declares: (tool: string, argument: string) => boolean,
+): Wiring | undefined {
+  const added = after.filter((task) => task.added && !before.includes(task));
+  const others = before.filter((task) => task !== failed);
+  if (special || added.length === 0 || !before.includes(failed)) return undefined;
+  const tracer = new Tracer(ledger, failed, added, isName);
+  try {
+    const steps = added.map(({ step }): Wiring["steps"][number] => ({
+      tool: step.tool,
+      args: tracer.fields(step.args, (name) => declares(step.tool, name) || isName(name)),
+      after: (step.after ?? []).map((id) => tracer.indexOf(id)).filter((at) => at >= 0),
+      effect: step.effect,
+      forEach:
+        (step.forEach && (step.forEach === failed.step.forEach ? "same" : tracer.wire(step.forEach, ""))) ||
+        undefined,
+    }));
+    const moved = movesOf(
+      tracer,
+      failed,
+      others,
+      after.filter((task) => !added.includes(task)),
+    );
+    const reused = tracer.indexOf(failed.step.id);
+    const heir = reused >= 0 ? reused : (moved.at(-1)?.step ?? added.length - 1);
+    const inPlace = moved.every(({ was, step, path }) => step === heir && canonical(was) === canonical(path));
+    return { steps, heir, moved: inPlace ? [] : moved };
+  } catch (error) {
+    if (error instanceof Untraceable) return undefined;
+    throw error;
+  }
+}
