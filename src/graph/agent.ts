@@ -1,7 +1,14 @@
 import type { BaseMessage, BaseMessageLike } from "@langchain/core/messages";
-import { type CompiledStateGraph, type LastValue, START, StateGraph } from "@langchain/langgraph";
+import {
+  type CompiledStateGraph,
+  type LastValue,
+  START,
+  type StateDefinition,
+  StateGraph,
+} from "@langchain/langgraph";
 import type { z } from "zod";
 import { systemEnv } from "../core/env.js";
+import type { DetourEvent } from "../core/events.js";
 import type { Report } from "../core/report.js";
 import type { Failure } from "../core/shapes.js";
 import { bestEffort } from "../nodes/best-effort.js";
@@ -44,7 +51,11 @@ export type DetourAgent<Structured = Record<string, unknown>> = CompiledStateGra
   Partial<AgentState<Structured>>,
   NodeName | typeof START,
   Channels<DetourInput>,
-  Channels<DetourOutput<Structured>>
+  Channels<DetourOutput<Structured>>,
+  StateDefinition,
+  unknown,
+  unknown,
+  (event: DetourEvent) => void
 >;
 
 const NODES: Record<NodeName, (setup: Setup) => Node> = {
