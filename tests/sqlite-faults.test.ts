@@ -34,7 +34,8 @@ describe("a full disk", () => {
     const { paid, agentOn } = bank((id) => id === "b" && db.pragma("max_page_count = 1"));
     const agent = agentOn(checkpointer);
 
-    const { message } = await failureOf(agent.invoke({ plan }, thread()));
+    const { message, code, cause } = await failureOf(agent.invoke({ plan }, thread()));
+    expect([code, cause.kind]).toEqual(["SQLITE_FAULT", "full"]);
     expect(message).toContain(`"${path}": the disk is full`);
     expect(message).toContain("Free some space");
     expect(paid).toEqual(["a", "b"]);

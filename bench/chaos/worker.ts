@@ -12,7 +12,7 @@ const MOST_PAUSES = 30;
 
 const tell = (message: Message): Promise<unknown> => new Promise((sent) => process.send?.(message, sent));
 
-async function finish(agent: DetourAgent, post: Post, run: string): Promise<Report> {
+async function finish(agent: DetourAgent, post: Post, run: string, mostPauses: number): Promise<Report> {
   const config = { configurable: { thread_id: run } };
   const { values, createdAt } = await agent.getState(config);
   if (createdAt && !values.report) {
@@ -22,7 +22,7 @@ async function finish(agent: DetourAgent, post: Post, run: string): Promise<Repo
   }
   let output = await agent.invoke(createdAt ? null : { plan: planOf(scenarioOf(run)) }, config);
   for (let pauses = 0; isInterrupted<{ actionRequests: Action[] }>(output); pauses += 1) {
-    if (pauses === MOST_PAUSES) throw new Error(`It still asks after ${MOST_PAUSES} answers.`);
+    if (pauses === mostPauses) throw new Error(`It still asks after ${mostPauses} answers.`);
     const actions = output[INTERRUPT][0]?.value?.actionRequests ?? [];
     const decisions = await Promise.all(actions.map((action) => decide(post, action)));
     output = await agent.invoke(new Command({ resume: { decisions } }), config);
@@ -50,8 +50,10 @@ const agent = createDetourAgent({
   checkpointer,
   store,
 });
+// With no journal, every answer would repeat the run's work, and a duplicate could not be blamed on a kill.
+const mostPauses = journal ? MOST_PAUSES : 0;
 for (const run of runs) {
-  void finish(agent, post, run).then(
+  void finish(agent, post, run, mostPauses).then(
     (report) => tell({ type: "ended", run, outcome: { report } }),
     (error: unknown) => tell({ type: "ended", run, outcome: { error: String(error) } }),
   );
