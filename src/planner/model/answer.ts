@@ -70,7 +70,8 @@ export function answerPrompt(host: Host, report: Report, closing?: string): Answ
           fence("What went wrong:", showAll(troubles, Math.min(free * 0.08, 6000), 500, redactor).text),
         ledger.answer && `A draft of the answer: ${ledger.answer}`,
         ledger.objection && `An earlier answer was turned down: ${redactor.text(ledger.objection.reason)}`,
-        closing,
+        // A small model echoes a prompt that ends in data.
+        closing ?? "Now answer the request in plain sentences.",
       );
       return promptOf({ stable: ANSWERING, systemPrompt, thread, ask, room: free * 0.12 });
     },
