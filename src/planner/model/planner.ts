@@ -5,7 +5,7 @@ import { type DetourRequest, hostOf, type Planner, type PlanRequest, Unreadable 
 import { ModelClient, type ModelOption, type ReplyShape } from "./client.js";
 import { detourPrompt, planPrompt } from "./prompts.js";
 import { decodeNested, readReply } from "./reply.js";
-import { DETOUR_SHAPE, PLAN_SHAPE } from "./schemas.js";
+import { detourShape, planShape } from "./schemas.js";
 import { type Context, tidyDetour, tidyPlan } from "./tidy.js";
 
 export const MODEL_PLANNER = "model";
@@ -25,7 +25,7 @@ export function modelPlanner(model?: ModelOption): Planner {
     if (!client)
       throw new UserError("modelPlanner() has no model. Pass it one, or give createDetourAgent a `model`.");
     const reply = await client.ask({ name: shape.name, shape, messages }, modelHost);
-    const marks = shape === PLAN_SHAPE ? ["steps", "answer"] : ["steps", "why", "givesUp"];
+    const marks = shape.name === "plan" ? ["steps", "answer"] : ["steps", "why", "givesUp"];
     const read = readReply(reply, (value) => marks.some((key) => key in value));
     if ("problem" in read) throw new Unreadable(read.problem, reply.text);
     const newId = (at: number): string => `step${ledger.tasks.length + at + 1}`;
@@ -37,13 +37,18 @@ export function modelPlanner(model?: ModelOption): Planner {
     name: MODEL_PLANNER,
     async plan(request) {
       return tidyPlan(
-        ...(await ask(request, PLAN_SHAPE, (room) => planPrompt(request, room), request.remaining)),
+        ...(await ask(
+          request,
+          planShape(request.tools),
+          (room) => planPrompt(request, room),
+          request.remaining,
+        )),
       ) as Plan;
     },
     async detour(request) {
       const shown = [...request.failed, ...request.remaining];
       return tidyDetour(
-        ...(await ask(request, DETOUR_SHAPE, (room) => detourPrompt(request, room), shown)),
+        ...(await ask(request, detourShape(request.tools), (room) => detourPrompt(request, room), shown)),
       ) as Detour;
     },
   };
