@@ -165,7 +165,7 @@ describe("against a server", () => {
       expect(out).toContain(`| all | both | ${runtime} | 2/2 | 0 | 0 | 0 | 4 | 44 | 28 |`);
     }
     for (const { body } of server.requests)
-      expect(body).toMatchObject({ model: "test", temperature: 0, max_tokens: 320 });
+      expect(body).toMatchObject({ model: "test", temperature: 0, max_tokens: 256 });
   });
 
   test("a loop ends at the allowance of model calls, unsolved", async () => {

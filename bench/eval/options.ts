@@ -10,7 +10,7 @@ export const USAGE = `Usage: OPENAI_BASE_URL=... npm run eval -- [flags]
   --split NAME      tuning or heldOut; default: both
   --tools STATE     clean or faulty; default: both
   --tasks A,B       only these tasks
-  --max-tokens N    the cap on each reply; default: 320
+  --max-tokens N    the cap on each reply; default: 256
   --save FILE       write the raw results as JSON, after every run
   --merge FILE      add saved results; may be repeated`;
 
@@ -33,7 +33,7 @@ const FLAGS = {
   split: text,
   tools: text,
   tasks: text,
-  "max-tokens": { ...text, default: "320" },
+  "max-tokens": { ...text, default: "256" },
   save: text,
   merge: { ...text, multiple: true },
 } as const;
