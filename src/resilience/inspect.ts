@@ -1,9 +1,10 @@
 import { ToolMessage } from "@langchain/core/messages";
-import { asText, isRecord, type Json, type JsonObject, parseStructure } from "../core/json.js";
+import { type Json, type JsonObject, parseStructure } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
 import type { Tool } from "../core/toolbox.js";
 import { schemaIssues, type UserSchema } from "../core/user-schema.js";
 import { pathText } from "../core/validate.js";
+import { errorEnvelope, errorPage, type Problem, statedFailure } from "./silent.js";
 
 export interface Result {
   value: Json;
@@ -12,7 +13,7 @@ export interface Result {
   lossy?: boolean;
 }
 
-export type Inspection = Result | { problem: string; retryable: boolean };
+export type Inspection = Result | Problem;
 
 async function outputProblem(schema: UserSchema, raw: unknown, value: Json): Promise<string | undefined> {
   const issues = await schemaIssues(schema, raw === undefined ? null : raw).catch(() =>
@@ -44,6 +45,25 @@ async function traitProblem(
   }
 }
 
+async function contentProblem(
+  tool: Tool,
+  raw: unknown,
+  value: Json,
+  args: JsonObject,
+): Promise<Problem | undefined> {
+  const { output, check } = tool.traits;
+  const missed = await traitProblem(tool, raw, value, args);
+  if (missed) {
+    const cause = errorPage(value) ?? errorEnvelope(value);
+    return cause
+      ? { ...cause, problem: `${missed}. ${cause.problem}` }
+      : { problem: missed, retryable: true };
+  }
+  if (check) return undefined;
+  // A schema can declare an `error` field, but it cannot tell one page from another.
+  return errorPage(value) ?? (output ? undefined : errorEnvelope(value));
+}
+
 /** Turns what a tool returned into a result, or says why it is none. */
 export async function inspect(
   tool: Tool,
@@ -59,10 +79,7 @@ export async function inspect(
   if ("problem" in converted) return { problem: `The result ${converted.problem}`, retryable: false };
   const [value = null, kept] = artifact === undefined ? [converted.value] : (converted.value as Json[]);
 
-  if (message?.status === "error" || (isRecord(value) && value.isError === true && "content" in value)) {
-    return { problem: `The tool reported an error: ${asText(value)}`, retryable: false };
-  }
-  const problem = await traitProblem(tool, content, value, args);
-  if (problem) return { problem, retryable: true };
+  const problem = statedFailure(value, message?.status) ?? (await contentProblem(tool, content, value, args));
+  if (problem) return problem;
   return { value, artifact: kept, lossy: converted.lossy || undefined };
 }
