@@ -3,19 +3,16 @@ import type { StructuredToolInterface } from "@langchain/core/tools";
 import { z } from "zod";
 import { UserError } from "../core/errors.js";
 import { canonical } from "../core/json.js";
-import { isTool, variantOf } from "../core/traits.js";
+import { isTool } from "../core/traits.js";
 import { parseUserValue, suggest } from "../core/validate.js";
-import { never } from "./stub-tool.js";
-
-const KindSchema = z.enum(["transient", "permanent", "hang", "badResult", "lostReply"]);
-type Kind = z.infer<typeof KindSchema>;
+import { type FaultKind, FaultKindSchema, faulty } from "./strike.js";
 
 const OptionsSchema = z.strictObject({
   seed: z.number(),
   rate: z
     .custom<number>((rate) => typeof rate === "number" && rate >= 0 && rate <= 1, "expected 0 to 1")
     .default(0.2),
-  kinds: z.array(KindSchema).min(1).default(["transient", "permanent"]),
+  kinds: z.array(FaultKindSchema).min(1).default(["transient", "permanent"]),
   only: z.array(z.string()).optional(),
 });
 
@@ -23,28 +20,12 @@ const OptionsSchema = z.strictObject({
 export interface InjectedFault {
   tool: string;
   args: unknown;
-  kind: Kind;
+  kind: FaultKind;
 }
 
 /** A number from 0 to 1 that depends on `parts` alone, so the order of parallel calls cannot change it. */
 function draw(...parts: unknown[]): number {
   return createHash("sha256").update(canonical(parts)).digest().readUInt32BE() / 2 ** 32;
-}
-
-async function strike(kind: Kind, tool: StructuredToolInterface, call: () => unknown): Promise<unknown> {
-  switch (kind) {
-    case "transient":
-      throw Object.assign(new Error("Injected fault: connect ECONNREFUSED"), { code: "ECONNREFUSED" });
-    case "permanent":
-      throw Object.assign(new Error("Injected fault: 410 Gone"), { status: 410 });
-    case "hang":
-      return never();
-    case "badResult":
-      return Reflect.get(tool, "responseFormat") === "content_and_artifact" ? [null, undefined] : null;
-    case "lostReply":
-      await call();
-      throw Object.assign(new Error("Injected fault: read ECONNRESET"), { code: "ECONNRESET" });
-  }
 }
 
 /**
@@ -66,25 +47,19 @@ export function injectFaults<T extends StructuredToolInterface>(
   const faults: InjectedFault[] = [];
   const attempts = new Map<string, number>();
   const broken = new Set<string>();
-  const faulty = (tool: T): T => {
-    const run = Reflect.get(tool, "_call") as (...parts: unknown[]) => unknown;
-    const _call = (args: unknown, ...rest: unknown[]): unknown => {
-      const call = (): unknown => run.call(tool, args, ...rest);
-      const key = canonical([tool.name, args]);
-      const attempt = (attempts.get(key) ?? 0) + 1;
-      attempts.set(key, attempt);
-      if (!broken.has(key) && draw(seed, key, attempt) >= rate) return call();
-      const kind = broken.has(key)
-        ? "permanent"
-        : (kinds[Math.floor(draw(seed, key, attempt, "kind") * kinds.length)] as Kind);
-      if (kind === "permanent") broken.add(key);
-      faults.push({ tool: tool.name, args, kind });
-      return strike(kind, tool, call);
-    };
-    return variantOf(tool, { _call });
+  const choose = (tool: string, args: unknown): FaultKind | undefined => {
+    const key = canonical([tool, args]);
+    const attempt = (attempts.get(key) ?? 0) + 1;
+    attempts.set(key, attempt);
+    if (!broken.has(key) && draw(seed, key, attempt) >= rate) return undefined;
+    const kind = broken.has(key)
+      ? "permanent"
+      : (kinds[Math.floor(draw(seed, key, attempt, "kind") * kinds.length)] as FaultKind);
+    if (kind === "permanent") broken.add(key);
+    faults.push({ tool, args, kind });
+    return kind;
   };
-  return Object.assign(
-    tools.map((tool: T): T => (only && !only.includes(tool.name) ? tool : faulty(tool))),
-    { faults },
-  );
+  const copyOf = (tool: T): T =>
+    only && !only.includes(tool.name) ? tool : faulty(tool, (args) => choose(tool.name, args));
+  return Object.assign(tools.map(copyOf), { faults });
 }

@@ -23,10 +23,17 @@ export interface ScriptedCall {
 export class ScriptedModel extends BaseChatModel {
   readonly calls: ScriptedCall[] = [];
   private readonly replies: readonly ScriptedReply[];
+  private readonly afterScript?: Error;
 
-  constructor(replies: readonly ScriptedReply[]) {
+  constructor(replies: readonly ScriptedReply[], afterScript?: Error) {
     super({});
     this.replies = [...replies];
+    this.afterScript = afterScript;
+  }
+
+  /** A model at the start of the same script. Past the end it throws `afterScript`, if that is given. */
+  rewound(afterScript?: Error): ScriptedModel {
+    return new ScriptedModel(this.replies, afterScript);
   }
 
   /** Throws if a reply is unused, or a call was unexpected. */
@@ -71,7 +78,7 @@ export class ScriptedModel extends BaseChatModel {
   private async next(messages: BaseMessage[]): Promise<AIMessage> {
     const call = { messages, text: messages.map(textOf).join("\n\n") };
     const number = this.calls.push(call);
-    if (number > this.replies.length) throw this.unexpected(call, number);
+    if (number > this.replies.length) throw this.afterScript ?? this.unexpected(call, number);
     const scripted = this.replies[number - 1];
     const reply: unknown = typeof scripted === "function" ? await scripted(messages) : scripted;
     if (reply instanceof Error) throw reply;

@@ -33,6 +33,14 @@ const OptionsSchema = TraitsSchema.extend({
 });
 
 const HANG = Symbol.for("detour-planner.hang");
+const STUB = Symbol.for("detour-planner.stub");
+
+/** A key of `configurable`. Under each object that it holds, every stub starts its script afresh. */
+export const SCRIPT_SCOPE = "__detour_script_scope";
+
+export function isStub(tool: StructuredToolInterface): boolean {
+  return STUB in tool;
+}
 
 export function never(): Promise<never> {
   return new Promise(() => {});
@@ -58,15 +66,19 @@ export function stubTool(
     ...traits
   } = parseUserValue(OptionsSchema, options, `stubTool("${name}")`);
   const calls: StubCall[] = [];
+  const positions = new WeakMap<object, number>();
   const run = async (args: unknown, config: RunnableConfig): Promise<unknown> => {
-    const scripted = script[Math.min(calls.length, script.length - 1)];
+    const scope: object | undefined = config.configurable?.[SCRIPT_SCOPE];
+    const position = scope ? (positions.get(scope) ?? 0) : calls.length;
+    if (scope) positions.set(scope, position + 1);
+    const scripted = script[Math.min(position, script.length - 1)];
     calls.push({ args, ...stepInfo(config), signal: config.signal });
     const reply: unknown = typeof scripted === "function" ? await scripted(args, config) : scripted;
     if (reply instanceof Error) throw reply;
     return reply === HANG ? never() : reply;
   };
   const stub = tool(run, { name, description, schema: schema as z.ZodObject });
-  return withTraits(Object.assign(stub, { calls }), traits);
+  return withTraits(Object.assign(stub, { calls, [STUB]: true }), traits);
 }
 
 /** A reply that never comes, whatever the abort signal says. */
