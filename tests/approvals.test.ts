@@ -1,4 +1,8 @@
+import { mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { Annotation, Command, END, interrupt, MemorySaver, START, StateGraph } from "@langchain/langgraph";
+import { openSqlite } from "detour-planner/sqlite";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import {
@@ -278,4 +282,86 @@ describe("a tool's own interrupt", () => {
 
   test("with no checkpointer says what is missing", () =>
     expect(runSteps({ tools: [asker()] }, asks)).rejects.toThrow(/called interrupt\(\).*checkpointer/));
+});
+
+describe("no way around the person", () => {
+  test("updateState on a parent graph repeats no write, and the answer still counts", async () => {
+    const [tool, book] = [payTool(), writer("book", ["booked"])];
+    const { graph, start, decide } = session({ tools: [tool, book] }, inParent);
+    await start([step("b", "book", {}, { goal: "a" }), pay("a", 1)]);
+    await graph().updateState(thread(), { report: "a note" });
+    expect([(await decide(APPROVE)).report.status, book.calls.length, tool.calls.length]).toEqual([
+      "completed",
+      1,
+      1,
+    ]);
+    expect([
+      shown(await start([step("b", "book", {}, { goal: "a" }), pay("a", 1)])),
+      book.calls.length,
+    ]).toEqual([[1], 2]);
+  });
+
+  test("a write that replaces an approved one needs approval even if a read comes between", async () => {
+    const other = writer("other", ["paid"]);
+    const planner = detours(
+      { steps: [step("look", "down")] },
+      { steps: [step("again", "other", { amount: 7 })] },
+    );
+    const { start, decide } = session({
+      tools: [payTool([http(404)]), other, reader("down", [http(404)])],
+      planners: [planner],
+    });
+    await start([pay("a", 1)]);
+    expect([shown(await decide(APPROVE)), other.calls]).toEqual([[7], []]);
+  });
+
+  test("the test and the person see the schema's defaults", async () => {
+    const tool = payTool(["paid"], {
+      approval: ({ amount }) => amount > 100,
+      schema: z.object({ amount: z.number().default(1000) }),
+    });
+    expect(shown(await session({ tools: [tool] }).start([step("a", "pay")]))).toEqual([1000]);
+  });
+
+  test("a detour keeps the person's edit", async () => {
+    const tools = [
+      payTool([http(404)], { provides: "receipt" }),
+      writer("other", ["paid"], { needs: ["amount"], provides: "receipt" }),
+    ];
+    const { start, decide } = session({ tools });
+    await start([pay("a", 90)]);
+    expect(shown(await decide(edit({ amount: 40 })))).toEqual([40]);
+  });
+
+  test("a call that waits on a distrusted result is shown with the new one", async () => {
+    const tools = [
+      payTool(),
+      reader("stale", [1]),
+      reader("fresh", [2]),
+      reader("check", [({ n }) => (n === 1 ? http(404) : "ok")]),
+    ];
+    const { start } = session({
+      tools,
+      planners: [detours({ distrust: ["q"], steps: [step("q", "fresh")] })],
+    });
+    expect(
+      shown(
+        await start([
+          step("q", "stale", {}, { goal: "g" }),
+          step("c", "check", { n: "{{q}}" }, { goal: "g" }),
+          pay("a", "{{q}}"),
+        ]),
+      ),
+    ).toEqual([2]);
+  });
+
+  test("a resume that waited for another to end does not answer that one's next question", async () => {
+    const { checkpointer, close } = openSqlite(join(mkdtempSync(join(tmpdir(), "twice-")), "runs.db"));
+    const tool = payTool();
+    const { start, decide } = session({ tools: [tool], checkpointer });
+    await start([pay("a", 1), pay("b", 2, { after: ["a"] })]);
+    await Promise.allSettled([decide(APPROVE), decide(APPROVE)]);
+    close();
+    expect(argsOf(tool)).toEqual([{ amount: 1 }]);
+  });
 });

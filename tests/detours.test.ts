@@ -404,3 +404,137 @@ describe("best effort", () => {
     ).toBe("failed");
   });
 });
+
+describe("several failed steps in one goal", () => {
+  const two = [step("a", "down", { n: 1 }), step("b", "down", { n: 2 })];
+  const oneByOne = ({ failure, remaining }) => ({
+    steps: [step(failure.step, "echo", failure.args), ...remaining],
+  });
+
+  test("the one that a detour ignores stays failed, and the run is not completed", async () => {
+    const report = await runSteps({ tools: [down(), echo()], planners: [detours(oneByOne)] }, two);
+    expect([report.status, report.anomalies[0]]).toEqual([
+      "failed",
+      expect.objectContaining({ kind: "failed", step: "b" }),
+    ]);
+  });
+
+  test("a planner may mend them one by one", async () => {
+    const steps = [...two, step("join", "echo", { both: ["{{a.n}}", "{{b.n}}"] })];
+    const report = await runSteps(
+      { tools: [down(), echo()], planners: [detours(oneByOne, oneByOne)] },
+      steps,
+    );
+    expect([outcomes(report), report.goals[0].result]).toEqual([["taken", "taken"], { both: [1, 2] }]);
+  });
+
+  test("or all at once, under new ids", async () => {
+    const planner = detours({ steps: [step("a2", "echo", { n: 1 }), step("b2", "echo", { n: 2 })] });
+    expect([
+      (await runSteps({ tools: [down(), echo()], planners: [planner] }, two)).status,
+      planner.requests.length,
+    ]).toEqual(["completed", 1]);
+  });
+});
+
+describe("what a detour cannot get away with", () => {
+  const each = (id, tool, over = "{{facts.list}}") => step(id, tool, { n: "{{item}}" }, { forEach: over });
+  const facts = { list: [1, 2, 3] };
+
+  test("sending a finished element's write through another tool", async () => {
+    const tools = [writer("pay", [({ n }) => (n === 2 ? http(400) : "paid")]), writer("other", ["paid"])];
+    const report = await run(
+      { tools, planners: [detours({ steps: [each("again", "other", "{{facts.list[0:3]}}")] })] },
+      { facts, plan: { steps: [each("a", "pay")] } },
+    );
+    expect([outcomes(report), tools[1].calls]).toEqual([["rejected"], []]);
+  });
+
+  test("one write for three that failed, or a second email for a refund", async () => {
+    const tools = () => [writer("pay", [http(400)]), writer("mail", ["sent"])];
+    const mails = (count) =>
+      detours({ steps: Array.from({ length: count }, (_, n) => step(`m${n}`, "mail", { n })) });
+    const few = await run(
+      { tools: tools(), planners: [mails(1)] },
+      { facts, plan: { steps: [each("a", "pay")] } },
+    );
+    const sorry = await runSteps({ tools: tools(), planners: [mails(2)] }, [
+      step("a", "pay"),
+      step("m", "mail"),
+    ]);
+    expect([few.status, sorry.status]).toEqual(["partial", "partial"]);
+  });
+
+  test("turning a planned step into many, past the cost gate", async () => {
+    const plan = {
+      goals: [{ id: "g", benefit: 1 }],
+      steps: [step("a", "down"), step("b", "echo", {}, { after: ["a"] })],
+    };
+    expect(
+      outcomes(
+        await run(
+          { tools: [down(), echo()], planners: [detours({ steps: [each("b", "echo")] })] },
+          { facts, plan },
+        ),
+      ),
+    ).toEqual(["tooCostly"]);
+  });
+
+  test("changing the run by editing its request", async () => {
+    const planner = detours(({ remaining, completed }) => {
+      expect(() => Object.assign(completed[0].result, { n: 0 })).toThrow();
+      remaining[0].args.n = "{{fresh.n}}";
+      return { steps: [step("fresh", "echo", { n: 2 }), ...remaining] };
+    });
+    const steps = [step("first", "echo", { n: 1 }), step("a", "down"), step("b", "echo", { n: "{{a}}" })];
+    expect((await runSteps({ tools: [down(), echo()], planners: [planner] }, steps)).goals[0].result).toEqual(
+      { n: 2 },
+    );
+  });
+
+  test("passing off a result from before a write as fresh", async () => {
+    const tools = [reader("balance", [100, 50], { effect: undefined }), writer("pay", ["paid"]), down()];
+    const steps = [
+      step("a", "balance"),
+      step("p", "pay", {}, { after: ["a"] }),
+      step("b", "down", {}, { after: ["p"] }),
+    ];
+    expect(
+      kinds(await runSteps({ tools, planners: [detours({ steps: [step("b", "balance")] })] }, steps)),
+    ).toEqual(["unknownEffect"]);
+  });
+});
+
+test("a detour of no steps may give up the rest, and the goal keeps what it had got to", async () => {
+  const planner = detours({ steps: [], givesUp: "the picture" });
+  const report = await runSteps({ tools: [down(), echo()], planners: [planner] }, [
+    step("a", "echo", { n: 1 }),
+    step("b", "down", { n: "{{a}}" }),
+  ]);
+  expect([report.goals[0], outcomes(report)]).toEqual([
+    { id: "main", status: "partial", result: { n: 1 }, detours: 1 },
+    ["taken"],
+  ]);
+});
+
+test("a tool's default still stands in when its backups have failed too", async () => {
+  const backup = (provides) => reader("backup", [http(404)], { provides });
+  for (const provides of ["x", { x: "deep.inside" }]) {
+    const report = await run(
+      { tools: [down({ provides: "x", default: 5, cost: 0.5 }), backup(provides)] },
+      { goals: [{ id: "g", wants: "x" }] },
+    );
+    expect(report.goals).toEqual([{ id: "g", status: "defaulted", result: 5, detours: 1 }]);
+  }
+  const planner = {
+    name: "endless",
+    detour: ({ failures, remaining }) => ({
+      steps: [step("a", "backup", { n: failures.length }), ...remaining],
+    }),
+  };
+  const report = await runSteps({ tools: [down({ default: 5 }), backup(), echo()], planners: [planner] }, [
+    step("a", "down"),
+    step("b", "echo", { n: "{{a}}" }),
+  ]);
+  expect(report.goals).toEqual([{ id: "main", status: "defaulted", result: { n: 5 }, detours: 3 }]);
+});

@@ -126,3 +126,20 @@ test.each(["doc", "tag", "nowhere"])("%s is no finished read, and cannot be dist
     { outcome: "rejected", why: expect.stringContaining("no finished read") },
   ]);
 });
+
+test("another goal's step that failed on the same read is redone with it", async () => {
+  const report = await world([step("too", "open", { id: "{{wrapped}}", also: true }, { goal: "h" })]).play(
+    refresh,
+  );
+  expect([report.status, report.detours.length]).toEqual(["completed", 1]);
+});
+
+test("a write that was undone may be made again with the same arguments", async () => {
+  const tag = writer("tag", ["tagged"], { undo: () => {} });
+  const extra = [step("tag", "tag", {}, { after: ["id"] })];
+  const report = await world(extra).play(
+    { distrust: ["id"], undo: ["tag"], steps: [step("id", "fresh"), ...extra] },
+    [tag],
+  );
+  expect([tag.calls.length, report.status]).toEqual([2, "completed"]);
+});

@@ -178,3 +178,33 @@ describe("a write that timed out", () => {
     expect([(await run(options, null, thread())).answer, pay.calls.length]).toEqual(["mailed R-1", 1]);
   });
 });
+
+test("a goal that needs a write in doubt takes no detour, even for a failure of its own and listed first", async () => {
+  const planner = detours();
+  const steps = [
+    step("look", "down", {}, { goal: "ship" }),
+    step("send", "mail", { receipt: "{{pay}}" }, { goal: "ship" }),
+    step("pay", "pay", {}, { goal: "pay" }),
+  ];
+  await runSteps(
+    { tools: [reader("down", [http(404)]), mail(), writer("pay", [reset()])], planners: [planner] },
+    steps,
+  );
+  expect(planner.requests).toEqual([]);
+});
+
+test("a doubt is still settled after a limit has stopped the run", async () => {
+  const pay = writer("pay", [() => new Promise((resolve) => setTimeout(resolve, 20, reset()))], {
+    confirm: () => ({ applied: true }),
+  });
+  const steps = [step("pay", "pay", {}, { goal: "a" }), step("mail", "mail", {}, { goal: "b" })];
+  const report = await runSteps({ tools: [pay, mail()], limits: { maxSteps: 1 } }, steps);
+  expect([report.stopReason, ...statuses(report.steps)]).toEqual(["maxSteps", "pay done", "mail skipped"]);
+});
+
+test("a tool with confirm or undo is a write, whatever the plan marks", async () => {
+  const pay = stubTool("pay", [reset(), "again"], { undo: () => {} });
+  expect((await runSteps({ tools: [pay] }, [step("a", "pay", {}, { effect: "read" })])).steps).toMatchObject([
+    { status: "inDoubt", attempts: 1 },
+  ]);
+});

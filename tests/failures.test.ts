@@ -285,6 +285,32 @@ describe("results", () => {
     },
   );
 
+  test("a thrown value that cannot even be looked at fails its step, and a null result is reported", async () => {
+    const { proxy, revoke } = Proxy.revocable({}, {});
+    revoke();
+    expect((await once(reader("t", [() => Promise.reject(proxy)]))).status).toBe("failed");
+    expect((await once(reader("t", [null]))).steps[0].result).toBeNull();
+  });
+
+  test("a plain word that was passed as a credential does not damage the goal's result", async () => {
+    expect(
+      (
+        await runSteps({ tools: [reader("t", ["1 ethereum = 3000"])] }, [
+          step("a", "t", { token: "ethereum" }),
+        ])
+      ).answer,
+    ).toBe("1 ethereum = 3000");
+  });
+
+  test.each([
+    "token hunter2Secret99 expired",
+    'password "hunter2Secret99" is wrong',
+    "GET /data?q=1&appid=hunter2Secret99",
+    "curl -u me:hunter2Secret99 failed",
+  ])("the message %j is redacted", async (message) => {
+    expect((await once(reader("t", [new Error(message)]))).failures[0].message).not.toContain("hunter2");
+  });
+
   test("arguments that miss the schema once resolved were never sent", async () => {
     const pay = writer("pay", ["paid"], { schema: z.object({ amount: z.number() }) });
     const report = await runSteps({ tools: [reader("quote", ["ten"]), pay] }, [

@@ -99,3 +99,31 @@ test("a Retry-After too long to wait for sends the siblings to their detours uns
   const report = await run({ tools: [main, seller("backup", 3, [9])], limits: { concurrency: 1 } }, batch(5));
   expect([report.status, main.calls.length]).toEqual(["completed", 1]);
 });
+
+test("a run of bad records at the start of a batch does not cost the good ones", async () => {
+  const main = seller("main", 1, [({ sku }) => (sku < 30 ? http(500) : 1)]);
+  const report = await run({ tools: [main], retry: { initialDelayMs: 4 } }, batch(100));
+  expect(report.goals.filter(({ status }) => status === "achieved")).toHaveLength(70);
+});
+
+test("error pages count as an outage", async () => {
+  const main = seller("main", 1, [
+    "<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad Gateway</h1></body></html>",
+  ]);
+  const report = await run({ tools: [main, seller("backup", 3, [9])] }, batch(200));
+  expect([report.status, main.calls.length <= 40]).toEqual(["completed", true]);
+});
+
+test("calls in doubt wait their turn too", async () => {
+  const main = seller("main", 1, [http(502)], { effect: "idempotent" });
+  await run({ tools: [main] }, batch(200));
+  expect(main.calls.length).toBeLessThanOrEqual(40);
+});
+
+test("one bad record, however often it is asked for, does not shut out the others", async () => {
+  const agent = agentOf({ tools: [seller("main", 1, [({ sku }) => (sku === 0 ? http(500) : 1)])] });
+  for (let round = 0; round < 8; round++) await agent.invoke(batch(1));
+  expect(
+    (await agent.invoke({ goals: [{ id: "g", wants: "price" }], facts: { sku: 1 } })).report.status,
+  ).toBe("completed");
+});

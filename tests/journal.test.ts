@@ -1,4 +1,12 @@
-import { Annotation, Command, END, MemorySaver, START, StateGraph } from "@langchain/langgraph";
+import {
+  Annotation,
+  Command,
+  END,
+  MemorySaver,
+  MessagesAnnotation,
+  START,
+  StateGraph,
+} from "@langchain/langgraph";
 import { scriptedModel, stubTool } from "detour-planner/testing";
 import { expect, test } from "vitest";
 import {
@@ -233,4 +241,21 @@ test("a run whose journal is gone is refused instead of run again", async () => 
     [1, 1, 0],
     [],
   ]);
+});
+
+test("as a subgraph, the parent's old plan does not run again with the next message", async () => {
+  const pay = writer("pay", ["paid"]);
+  const agent = agentOf({
+    tools: [pay],
+    planners: [{ name: "chat", plan: ({ objective }) => ({ steps: [], answer: `Re: ${objective}` }) }],
+  });
+  const state = Annotation.Root({ ...MessagesAnnotation.spec, plan: Annotation(), objective: Annotation() });
+  const parent = new StateGraph(state)
+    .addNode("agent", agent)
+    .addEdge(START, "agent")
+    .compile({ checkpointer: new MemorySaver() });
+  await parent.invoke({ objective: "Pay", plan: { steps: [step("a", "pay")] } }, thread());
+  for (const text of ["Thanks", "Bye"])
+    expect((await parent.invoke({ messages: text }, thread())).messages.at(-1).text).toBe(`Re: ${text}`);
+  expect(pay.calls).toHaveLength(1);
 });

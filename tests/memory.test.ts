@@ -214,3 +214,63 @@ describe("with a model", () => {
     expect(await contents(store)).not.toMatch(/A-17|K-1|"ann|bob|oslo/i);
   });
 });
+
+describe("a remembered detour is not replayed where it could be wrong", () => {
+  async function secondRun(first, detour, second, extra = {}) {
+    const tools = [
+      reader("down", [http(404)]),
+      reader("list", [{ hits: [{ id: "F1" }, { id: "F2" }], by: { ann: { n: 1 }, bob: { n: 2 } } }]),
+      reader("backup", ["ok"]),
+    ];
+    const agent = agentOf({
+      tools,
+      planners: [memoryPlanner(), detours({ steps: [step("a", "backup", detour)] })],
+    });
+    const play = async (args) =>
+      (
+        await agent.invoke({
+          plan: { steps: [step("l", "list"), step("a", "down", args, { after: ["l"] })] },
+          ...extra,
+        })
+      ).report;
+    expect((await play(first)).status).toBe("completed");
+    return [plannersOf(await play(second)), tools[2].calls.at(-1).args];
+  }
+
+  test.each([
+    ["the call has another argument", { amount: 5 }, { amount: 5 }, { amount: 5, currency: "JPY" }],
+    ["it picked from a list of the arguments", { to: ["ann"] }, { to: "ann" }, { to: ["x", "y"] }],
+    ["it picked from a list of results", { day: "Mon" }, { id: "F2" }, { day: "Tue" }],
+    ["a number matched by chance", { item: 7 }, { item: 7, quantity: 7 }, { item: 4711 }],
+    ["it read one person's entry of a map", { day: "Mon" }, { n: "{{l.by.ann.n}}" }, { day: "Tue" }],
+  ])("%s", async (_name, first, detour, second) => {
+    expect((await secondRun(first, detour, second))[0]).toEqual([]);
+  });
+
+  test("a fact that only equalled the failed argument gives way to that argument", async () => {
+    expect(
+      await secondRun(
+        { city: "Oslo" },
+        { place: "{{facts.home}}" },
+        { city: "Rome" },
+        { facts: { home: "Oslo" } },
+      ),
+    ).toEqual([["memory"], { place: "Rome" }]);
+  });
+
+  test("the goal wants another fact, or reads a part that is elsewhere", async () => {
+    const gives = (name, provides, cost, script) => reader(name, script, { provides, cost });
+    const tools = [
+      gives("station", { temp: "t", wind: "w" }, 1, [http(404)]),
+      gives("sat", { temp: "c" }, 2, [{ c: 4 }]),
+      gives("buoy", { wind: "k" }, 2, [{ k: 9 }]),
+    ];
+    const agent = agentOf({
+      tools: [...tools, reader("say", [({ temp }) => temp], { needs: ["temp"], provides: "words" })],
+    });
+    const answers = [];
+    for (const wants of ["temp", "words", "wind"])
+      answers.push((await agent.invoke({ goals: [{ id: "g", wants }] })).report.answer);
+    expect(answers).toEqual(["4", "4", "9"]);
+  });
+});

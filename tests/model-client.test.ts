@@ -155,7 +155,7 @@ describe("the model option", () => {
     await ask(new RunnableBinding({ bound: model, config }), plan);
     await ask(new RunnableBinding({ bound: configurable as never, config }), plan);
     expect(requests).toMatchObject(Array(3).fill({ mode: "json_schema", body: { stop: ["END"] } }));
-    expect(tags).toEqual(Array(3).fill(["mine", "nostream", "detour:hidden"]));
+    expect(tags).toEqual(Array(3).fill(["mine", "nostream"]));
   });
 });
 
@@ -223,7 +223,7 @@ describe.each(TRANSPORTS)("a ChatOpenAI reply, %s", (_name, config) => {
 describe("structured output modes", () => {
   it("tries each once, and remembers the one that worked", async () => {
     const { model, modes } = await serve(({ mode }) =>
-      mode === "text" ? PLAN : { status: 400, body: "No" },
+      mode === "text" ? PLAN : { status: 400, body: "No response_format or tools here" },
     );
     const client = new ModelClient(model);
     await client.ask(plan, testHost());
@@ -269,12 +269,12 @@ describe("structured output modes", () => {
     expect(modes()).toEqual(["json_schema", "tool", "json_object"]);
   });
 
-  it("remembers nothing if no mode worked", async () => {
-    const { model, modes } = await serve((_, index) => (index < 4 ? { status: 400, body: "No" } : PLAN));
+  it("tries only plain text after an error that names no mode, and remembers nothing if that fails too", async () => {
+    const { model, modes } = await serve((_, index) => (index < 2 ? { status: 400, body: "No" } : PLAN));
     const client = new ModelClient(model);
     await expect(client.ask(plan, testHost())).rejects.toBeInstanceOf(Stop);
     await client.ask(plan, testHost());
-    expect(modes().slice(4)).toEqual(["json_schema"]);
+    expect(modes()).toEqual(["json_schema", "text", "json_schema"]);
   });
 
   it("keeps a messy reply from Azure", async () => {

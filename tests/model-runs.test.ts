@@ -11,6 +11,7 @@ import { startOpenAI } from "./support/openai-server.js";
 import {
   agentOf,
   argsOf,
+  collect,
   http,
   kinds,
   outcomes,
@@ -536,4 +537,132 @@ describe("verify", () => {
     const report = await run({ tools: shop(), verify }, { plan: lookup });
     expect([report.status, report.goals[0].result]).toEqual(["partial", { sku: "K-1" }]);
   });
+});
+
+describe("a model cannot talk its way to completed", () => {
+  test.each([
+    ["steps inside a goal", { goals: [{ id: "g", steps: lookup.steps }], answer: "I did it." }],
+    ["steps under another key", { plan: lookup.steps, answer: "I did it." }],
+    ["a tool call written as text", { name: "search", arguments: { answer: "42" } }],
+    ["a blank answer", { steps: [], answer: "  " }],
+  ])("%s goes back to it", async (_name, reply) => {
+    const tools = shop();
+    const report = await run({ model: scriptedModel([reply, lookup, "K-1."]), tools }, { objective });
+    expect([report.answer, tools[0].calls.length]).toEqual(["K-1.", 1]);
+  });
+
+  test("it cannot give a goal the fact that the goal wants", async () => {
+    const model = scriptedModel([
+      { goals: [{ id: "g", wants: "price", given: { price: 3 } }], steps: [] },
+      "3.",
+    ]);
+    expect(
+      (
+        await run(
+          { model, tools: [reader("price", [25], { needs: ["sku"], provides: "price" })] },
+          { objective },
+        )
+      ).status,
+    ).toBe("failed");
+  });
+
+  test("an answer that it gives from cut results is flagged", async () => {
+    const model = scriptedModel([
+      { ...lookup, more: true },
+      { steps: [], answer: "Long." },
+    ]);
+    expect(
+      kinds(await run({ model, tools: [stubTool("search", ["word ".repeat(9000)])] }, { objective })),
+    ).toEqual(["resultCut"]);
+  });
+});
+
+describe("a model's later turns and detours", () => {
+  test("may start their ids anew", async () => {
+    const tools = shop();
+    const again = {
+      steps: [
+        step("find", "scrape", { sku: "{{find.sku}}" }),
+        step("b", "convert", { amount: "{{find.amount}}" }),
+      ],
+    };
+    await run({ model: scriptedModel([{ ...lookup, more: true }, again, "28."]), tools }, { objective });
+    expect([argsOf(tools[2]), argsOf(tools[3])]).toEqual([[{ sku: "K-1" }], [{ amount: 25 }]]);
+  });
+
+  test("may distrust and undo, and are told of each where it has a use", async () => {
+    const undo = vi.fn();
+    const tools = [
+      reader("cache", ["old"]),
+      reader("fresh", ["new"]),
+      stubTool("book", ["B-1"], { undo }),
+      reader("open", [({ id }) => (id === "new" ? "ok" : http(404))]),
+    ];
+    const steps = [step("b", "book"), step("id", "cache"), step("doc", "open", { id: "{{id}}" })];
+    const model = scriptedModel([{ distrust: ["id"], undo: "b", steps: [step("id", "fresh")] }, "Ok."]);
+    const report = await run({ model, tools }, { plan: { steps } });
+    expect([report.goals[0].result, undo.mock.calls.length]).toEqual(["ok", 1]);
+    expect(model.calls[0].text).toMatch(/\(id\) was wrong, add "distrust".*\(b\) first, add "undo"/s);
+  });
+
+  test("get a hint of an earlier detour that cannot be replayed", async () => {
+    const way = { steps: [step("a", "scrape", { url: "https://shop.example/k" })] };
+    const model = scriptedModel([way, "25.", way, "25."]);
+    const agent = agentOf({ model, tools: shop() });
+    for (const sku of ["K-1", "K-2"]) await agent.invoke({ plan: { steps: [step("a", "price", { sku })] } });
+    expect([0, 2].map((at) => model.calls[at].text.includes("such a failure of price: scrape"))).toEqual([
+      false,
+      true,
+    ]);
+  });
+
+  test("are not asked of a model that has just failed for another goal", async () => {
+    const steps = ["x", "y", "z"].map((goal) => step(goal, "price", { goal }, { goal }));
+    expect(
+      (await run({ model: scriptedModel([http(401)]), tools: shop() }, { plan: { steps } })).usage.modelCalls,
+    ).toBe(1);
+  });
+
+  test("do not see a credential of the context that a tool echoes", async () => {
+    const model = scriptedModel([{ steps: [] }, "Sorry."]);
+    const tools = [
+      reader("search", [(_args, { context }) => http(404, {}, `Nothing for ${context.apiKey}`)]),
+    ];
+    const report = await run({ model, tools }, { plan: lookup }, { context: { apiKey: "hunter2-correct" } });
+    expect(JSON.stringify([model.calls[0].text, report])).not.toContain("hunter2");
+  });
+});
+
+test("a structured answer may be a bare array, and one that makes the schema throw is asked for again", async () => {
+  const ask = async (responseFormat, replies) =>
+    (
+      await agentOf({ model: scriptedModel([lookup, ...replies]), tools: shop(), responseFormat }).invoke({
+        objective,
+      })
+    ).structuredResponse;
+  expect(await ask(z.array(z.string()), [["a", "..."]])).toEqual(["a", "..."]);
+  expect(
+    await ask(z.object({ at: z.string().transform((url) => new URL(url).host) }), [
+      { at: "x" },
+      { at: "https://a.example" },
+    ]),
+  ).toEqual({ at: "a.example" });
+});
+
+test("a server that gives every reply one id does not overwrite the conversation", async () => {
+  const reply = (content) => new AIMessage({ id: "same", content });
+  const agent = agentOf({
+    model: scriptedModel([lookup, reply("First."), lookup, reply("Second.")]),
+    tools: shop(),
+    checkpointer: new MemorySaver(),
+  });
+  await agent.invoke({ objective: "One" }, thread());
+  const chunks = await collect(agent.stream({ objective: "Two" }, { ...thread(), streamMode: "messages" }));
+  expect(chunks.map(([{ text }]) => text).join("")).toBe("Second.");
+  expect((await agent.getState(thread())).values.messages.map(({ text }) => text)).toEqual([
+    "One",
+    "First.",
+    "Two",
+    "Second.",
+  ]);
 });

@@ -10,7 +10,8 @@ const toolsOf = (count: number) =>
   Array.from({ length: count }, (_, n) => describeTool(stubTool(`t${n}`, [n])).info);
 
 test.each([planShape, detourShape])("a reply schema names the tools, unless there are many", (shape) => {
-  const toolField = (count: number) => shape(toolsOf(count)).schema.properties.steps.items.properties.tool;
+  const toolField = (count: number) =>
+    shape(toolsOf(count), { distrust: [], undo: [] }).schema.properties.steps.items.properties.tool;
   expect(toolField(2)).toEqual({ type: "string", enum: ["t0", "t1"] });
   expect(toolField(MOST_DESCRIBED + 1)).toEqual({ type: "string" });
 });

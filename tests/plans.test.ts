@@ -288,6 +288,18 @@ describe("more and slips", () => {
     expect(source.calls).toHaveLength(1);
   });
 
+  test("a correction that drops the slipped write leaves the goal partial", async () => {
+    const planner = planning(
+      { steps: [step("a", "echo"), step("r", "refund", { n: "{{a.n}}" })] },
+      { steps: [step("r", "echo", { look: 1 })] },
+    );
+    const report = await run(
+      { tools: [echo(), writer("refund", ["ok"])], planners: [planner] },
+      { objective: "Go" },
+    );
+    expect([report.status, kinds(report).includes("gaveUp")]).toEqual(["partial", true]);
+  });
+
   test("a slip that nobody can correct is skipped and named", async () => {
     const report = await runSteps({ tools: [echo()] }, [
       step("a", "echo"),

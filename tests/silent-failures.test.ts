@@ -133,7 +133,7 @@ const REAL_DATA = [
 
 describe("error pages", () => {
   test.each(ERROR_PAGES)("%s is a failure that says what the page said", (_name, html, words, retryable) => {
-    expect(errorPage(html)).toEqual({ problem: expect.stringContaining(words), retryable });
+    expect(errorPage(html)).toMatchObject({ problem: expect.stringContaining(words), retryable });
     expect(errorPage(html).problem).toMatch(/^[^<]{1,400}$/);
   });
 
@@ -163,7 +163,7 @@ describe("error envelopes", () => {
   test.each(ENVELOPES)("%j is a failure, as an object and as text", (envelope, words, retryable) => {
     const text = `\uFEFF ${JSON.stringify(envelope)}\n`;
     for (const value of [envelope, text, [{ type: "text", text }], { content: [{ type: "text", text }] }])
-      expect(errorEnvelope(value)).toEqual({ problem: expect.stringContaining(words), retryable });
+      expect(errorEnvelope(value)).toMatchObject({ problem: expect.stringContaining(words), retryable });
   });
 
   test.each(REAL_DATA.map((value) => [value]))("%j is a result", (value) => {

@@ -1,6 +1,7 @@
 import { AIMessage } from "@langchain/core/messages";
-import { MemorySaver } from "@langchain/langgraph";
+import { Command, interrupt, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import {
+  agentTool,
   DetourError,
   InputGuardrailError,
   MaxTurnsExceededError,
@@ -238,4 +239,57 @@ describe("output guardrails", () => {
     const chunks = await collect(agent.stream({ messages: objective }, { streamMode: "messages" }));
     expect(chunks.map(([message]) => message.text)).toEqual(["All clear."]);
   });
+});
+
+test("a blocked answer reaches no stream of a parent graph, nor streamLog, nor a child agent's", async () => {
+  const guardrails = { output: [trip("leak")] };
+  const agent = () =>
+    agentOf({ model: scriptedModel([lookup, "It is SECRET."]), tools: [search()], guardrails });
+  const parent = new StateGraph(MessagesAnnotation)
+    .addNode("agent", agent())
+    .addEdge(START, "agent")
+    .compile();
+  const helper = agentTool(agentOf({ model: scriptedModel([{ steps: [], answer: "It is SECRET." }]) }), {
+    name: "search",
+    description: "Helps.",
+  });
+  const boss = agentOf({ tools: [helper], guardrails });
+  const seen = [
+    await collect(parent.streamEvents({ messages: objective }, { version: "v2" })),
+    await collect(agent().streamLog({ objective })),
+    await collect(
+      boss.stream(
+        { plan: { steps: [step("a", "search", { objective })] } },
+        { streamMode: ALL_MODES, subgraphs: true },
+      ),
+    ),
+  ];
+  expect(seen.map((chunks) => chunks.length > 3 && !JSON.stringify(chunks).includes("SECRET"))).toEqual([
+    true,
+    true,
+    true,
+  ]);
+});
+
+test("the answer that a guardrail paused on is the one that is given", async () => {
+  const review = {
+    name: "person",
+    execute: ({ output }) => ({ tripwireTriggered: interrupt(output) !== "fine" }),
+  };
+  const agent = agentOf({
+    model: scriptedModel([lookup, "First."]),
+    tools: [search()],
+    guardrails: { output: [review] },
+    checkpointer: new MemorySaver(),
+  });
+  expect((await agent.invoke({ objective }, thread())).__interrupt__[0].value).toBe("First.");
+  expect((await agent.invoke(new Command({ resume: "fine" }), thread())).report.answer).toBe("First.");
+});
+
+test.each([
+  ["an input guardrail", { guardrails: { input: [{ name: "slow", execute: () => new Promise(() => {}) }] } }],
+  ["verify", { verify: () => new Promise(() => {}) }],
+])("the run's deadline ends %s that hangs", async (_name, options) => {
+  const report = await run({ tools: [search()], limits: { timeoutMs: 300 }, ...options }, { plan: lookup });
+  expect([report.stopReason, report.status === "completed"]).toEqual(["timeout", false]);
 });

@@ -94,7 +94,7 @@ test("an error in mid-stream surfaces, and the text is not sent again", async ()
     "modelError",
   ]);
   expect(last.report.anomalies[0].message).toContain("after part of its reply was streamed");
-  expect(text).toMatch(/broke off/);
+  expect([text, last.report.status]).toEqual([expect.stringMatching(/broke off/), "partial"]);
 });
 
 test("no stream mode shows the context", async () => {

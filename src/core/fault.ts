@@ -9,6 +9,8 @@ export interface Fault extends Classification {
   cutOff?: boolean;
   /** The run stopped while it was in flight. */
   orphaned?: boolean;
+  /** A bad result that says that the service is down. */
+  outage?: boolean;
   /** The tool said in so many words whether a repeat is safe. */
   stated?: boolean;
 }

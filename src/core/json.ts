@@ -31,6 +31,13 @@ export function mapStrings(value: Json, change: (text: string) => Json): Json {
   return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, mapStrings(part, change)]));
 }
 
+/** Makes a value read-only, so that it can be handed to a user's code without a copy. */
+export function frozen<T>(value: T): T {
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
+  for (const part of Object.values(value)) frozen(part);
+  return Object.freeze(value);
+}
+
 export function asText(value: Json): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }

@@ -11,6 +11,9 @@ export { REDACTED };
 export class Redactor {
   readonly #learnt = new SubstringSet();
 
+  /** Without `learnsWords`, a value such as "postgres" is not remembered, since results hold it innocently. */
+  constructor(private readonly options: { learnsWords: boolean } = { learnsWords: true }) {}
+
   /** Remembers the credentials in `value`, so that they are removed wherever they turn up later. */
   learn(value: unknown): void {
     mapLeaves(value, (leaf, name) => {
@@ -18,6 +21,7 @@ export class Redactor {
       const spans =
         name === undefined ? findSecrets(text) : [...findUnderName(name, text), ...findSecrets(text)];
       for (const [start, end] of spans) {
+        if (!this.options.learnsWords && /^[A-Za-z][a-z]{0,11}$/.test(text.slice(start, end))) continue;
         for (const spelling of spellings(text, start, end)) this.#learnt.add(spelling);
       }
       return leaf;

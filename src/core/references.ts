@@ -98,6 +98,11 @@ export function mapReferences<T>(template: T, change: (reference: Reference) => 
   ) as T;
 }
 
+/** A template that resolves to exactly this data. */
+export function asLiteral<T extends Json>(data: T): T {
+  return mapStrings(data, (text) => text.replaceAll("{{", "\\{{")) as T;
+}
+
 /** The part of `value` at `path`, or undefined. A string that spells JSON can be walked too. */
 export function walk(value: Json | undefined, path: readonly Segment[]): Json | undefined {
   let here = value;

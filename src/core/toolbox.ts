@@ -63,7 +63,10 @@ function needsOf(
 }
 
 export function describeTool(runnable: StructuredToolInterface, defaults: Traits = {}): Tool {
-  const traits = { ...definedOnly(defaults), ...traitsOf(runnable) };
+  const own = traitsOf(runnable);
+  // What can be confirmed or undone is a write.
+  const implied: Traits = own.confirm || own.undo ? { effect: "write" } : {};
+  const traits = { ...definedOnly(defaults), ...implied, ...own };
   const { name, description } = runnable;
   const schema = jsonSchemaOf(runnable.schema);
   const properties = propertiesOf(schema);
@@ -107,12 +110,17 @@ export function createToolbox(tools: readonly unknown[], defaults: Traits | unde
   return toolbox;
 }
 
+/** The arguments with the schema's defaults filled in, as the tool will get them. */
+export function withDefaults<T extends Record<string, unknown>>(tool: Tool | undefined, args: T): T {
+  const defaults = Object.entries(propertiesOf(tool?.info.schema ?? {})).flatMap(([name, schema]) =>
+    isRecord(schema) && schema.default !== undefined && !(name in args) ? [[name, schema.default]] : [],
+  );
+  return { ...args, ...Object.fromEntries(defaults) };
+}
+
 /** Equal for two calls that the tool cannot tell apart: key order, dropped keys and defaults do not count. */
 export function callKey(tool: Tool, args: Record<string, unknown>): string {
-  const defaults = Object.entries(propertiesOf(tool.info.schema)).flatMap(([name, schema]) =>
-    isRecord(schema) && schema.default !== undefined ? [[name, schema.default]] : [],
-  );
-  const received = Object.entries(args).filter(([name]) => tool.takes(name));
-  const text = canonical([tool.info.name, Object.fromEntries([...defaults, ...received])]);
+  const received = Object.entries(withDefaults(tool, args)).filter(([name]) => tool.takes(name));
+  const text = canonical([tool.info.name, Object.fromEntries(received)]);
   return createHash("sha256").update(text).digest("base64url").slice(0, 22);
 }

@@ -1,3 +1,4 @@
+import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { tool } from "@langchain/core/tools";
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
@@ -9,8 +10,9 @@ import type { Effect } from "../core/shapes.js";
 import { DetourError } from "../core/strict.js";
 import { withTraits } from "../core/traits.js";
 import { parseUserValue } from "../core/validate.js";
-import { HIDDEN_TAGS } from "../planner/model/types.js";
+import { hidden } from "../planner/model/hidden.js";
 import { PLACE, type Place } from "../planner/seam.js";
+import { OWN_STREAM } from "../run/pregel.js";
 import type { Setup } from "../run/setup.js";
 import { PARENT, type Visit } from "../run/visit.js";
 import type { DetourAgent, DetourOutput } from "./agent.js";
@@ -19,7 +21,10 @@ import { setupOfGraph } from "./compiled.js";
 const OptionsSchema = z.strictObject({ name: z.string().min(1), description: z.string().min(1) });
 
 const ArgsSchema = z.object({
-  objective: z.string().describe("The task, in full. The agent sees nothing else of this conversation."),
+  objective: z
+    .string()
+    .regex(/\S/, "must not be empty")
+    .describe("The task, in full. The agent sees nothing else of this conversation."),
   facts: z.record(z.string(), z.unknown()).optional().describe("Values that it needs, by name."),
 });
 
@@ -66,15 +71,18 @@ export function agentTool<Structured>(
   ): Promise<unknown> => {
     const place: Place<Visit> | undefined = config.configurable?.[PLACE];
     checkDepth(place?.host, name);
-    const configurable = { ...config.configurable, [PARENT]: place?.host };
+    const configurable = { ...config.configurable, ...OWN_STREAM, [PARENT]: place?.host };
     // The child's events and words are its own: on the parent's streams they would pass for the parent's.
-    const own = { ...config, runName: name, configurable, tags: HIDDEN_TAGS, writer: (): void => {} };
-    const { report, structuredResponse } = await agent
-      .invoke(args, own)
-      .catch((error: unknown): DetourOutput<Structured> => {
-        if (error instanceof DetourError) return { report: error.report, messages: [] };
-        throw error instanceof UserError ? new Misuse(`The agent "${name}": ${error.message}`) : error;
-      });
+    const own = hidden({ ...config, runName: name, configurable, writer: (): void => {} });
+    // LangGraph would add the ambient callbacks back.
+    const running: Promise<DetourOutput<Structured>> = AsyncLocalStorageProviderSingleton.runWithConfig(
+      own,
+      () => agent.invoke(args, own),
+    );
+    const { report, structuredResponse } = await running.catch((error: unknown): DetourOutput<Structured> => {
+      if (error instanceof DetourError) return { report: error.report, messages: [] };
+      throw error instanceof UserError ? new Misuse(`The agent "${name}": ${error.message}`) : error;
+    });
     for (const { kind, message } of report.anomalies) {
       place?.host.flag({
         kind,

@@ -81,9 +81,9 @@ export function createDetourAgent<Structured = Record<string, unknown>>(
   graph.addEdge(START, "guard");
   for (const name of names)
     graph.addConditionalEdges(name, (state) => route(name, state), [...new Set(Object.values(EDGES[name]))]);
-  const { checkpointer, store, name } = parsed;
+  const { checkpointer, store, name, description } = parsed;
   return asDetourGraph(
-    graph.compile({ checkpointer, store, name }),
+    graph.compile({ checkpointer, store, name, description }),
     setup,
   ) as unknown as DetourAgent<Structured>;
 }

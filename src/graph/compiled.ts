@@ -4,9 +4,8 @@ import { Redactor } from "../core/redact.js";
 import { errorFor } from "../core/strict.js";
 import { checkVersion } from "../memory/journal.js";
 import type { State } from "../nodes/node.js";
-import { HIDDEN_TAG } from "../planner/model/types.js";
 import { Invocation } from "../run/invocation.js";
-import { CALLERS_LIMIT, isNested, withSaver } from "../run/pregel.js";
+import { CALLERS_LIMIT, isNested, parentResumeValue, withSaver } from "../run/pregel.js";
 import { progressOf } from "../run/progress.js";
 import { Run } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
@@ -35,7 +34,7 @@ export function asDetourGraph(compiled: AnyGraph, setup: Setup): AnyGraph {
     override async *_streamIterator(given: unknown, options?: AnyOptions): AsyncGenerator {
       const input = await checkedInput(given, isNested(options), setup);
       const bound: LangGraphRunnableConfig = { ...this.config, ...options };
-      const invocation = new Invocation();
+      const invocation = new Invocation(setup.env.now(), parentResumeValue(options));
       const config: AnyOptions = {
         ...options,
         context: (await checkedContext(bound, setup.contextSchema)) as AnyOptions["context"],
@@ -81,12 +80,6 @@ export function asDetourGraph(compiled: AnyGraph, setup: Setup): AnyGraph {
         ),
       );
       return { ...snapshot, values: { ...snapshot.values, progress: progressOf(read, setup.toolbox) } };
-    }
-
-    /** Plans and answers that are held back would otherwise show as a model's events. */
-    override streamEvents(input: Loose, options: Loose, streamOptions?: Loose): Loose {
-      const excludeTags = [...(streamOptions?.excludeTags ?? []), HIDDEN_TAG];
-      return super.streamEvents(input, options, { ...streamOptions, excludeTags });
     }
 
     /** `checkedInput` has done this, with better messages. */

@@ -7,6 +7,7 @@ import { nearest, pathText } from "../core/validate.js";
 import { textOf } from "../planner/model/message.js";
 import { checkRunnable, INPUT_KEYS, readInput } from "../run/input.js";
 import type { Setup } from "../run/setup.js";
+import { staleFields } from "../run/stale-input.js";
 
 const KNOWN_KEYS: readonly string[] = [...INPUT_KEYS, "messages"];
 
@@ -31,12 +32,14 @@ export async function checkedInput(input: unknown, nested: boolean, setup: Setup
       throw new UserError(`The input has an unknown key "${key}". Did you mean "${meant}"?`);
   }
   const messages = messagesOf(input.messages ?? []);
-  const run = readInput(input, messages);
+  const stale = nested ? staleFields(readInput(input, messages), messages) : [];
+  const fresh = Object.fromEntries(Object.entries(input).filter(([key]) => !stale.includes(key)));
+  const run = readInput(fresh, messages);
   await checkRunnable(run, setup);
   const { objective, goals, facts, plan, benefit } = run;
   const last = messages.findLast(({ type }) => type === "human" || type === "ai");
   // Later runs on the thread see the objective as part of the conversation.
-  if (input.objective && !(last?.type === "human" && textOf(last) === objective))
+  if (fresh.objective && !(last?.type === "human" && textOf(last) === objective))
     messages.push(new HumanMessage(objective));
   // Every field is written, so that none is left over from an input that never reached `guard`.
   return {

@@ -44,6 +44,7 @@ const ErrorHandlersSchema = z.strictObject(
 
 const OptionsSchema = z.strictObject({
   name: z.string().min(1).default("detour-planner"),
+  description: z.string().optional(),
   tools: z
     .custom<readonly StructuredToolInterface[]>(Array.isArray, "expected an array of LangChain tools")
     .default([]),
@@ -91,12 +92,15 @@ export type DetourAgentOptions<Structured = Record<string, unknown>> = Omit<
 export type Options = z.output<typeof OptionsSchema>;
 
 export function parseOptions(options: unknown): Options {
-  if (isRecord(options) && "middleware" in options) {
+  if (!isRecord(options))
+    throw new UserError("createDetourAgent: pass an object of options, such as { model, tools }.");
+  if ("middleware" in options && [options.middleware ?? []].flat().length > 0) {
     throw new UserError(
       "createDetourAgent: there is no `middleware`. Use `retry`, `limits`, `guardrails`, a list of models, or a tool's traits.",
     );
   }
-  return parseUserValue(OptionsSchema, options, "createDetourAgent");
+  const { middleware: _none, ...known } = options;
+  return parseUserValue(OptionsSchema, known, "createDetourAgent");
 }
 
 export function setupOf(options: Options, env: Env): Setup {

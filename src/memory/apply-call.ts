@@ -1,4 +1,5 @@
 import type { Fault } from "../core/fault.js";
+import { asLiteral } from "../core/references.js";
 import { isWrite } from "../core/shapes.js";
 import type { EntryOf } from "./entries.js";
 import { elementsOf, expand } from "./expand.js";
@@ -107,7 +108,7 @@ function applyResult(
   const before = call.state;
   if (before === "done") return;
   Object.assign(call, { state: "done", value, artifact, ms: call.ms + ms, sequence: ledger.ended++ });
-  if (call.attempts > 0) ledger.history.finished(task);
+  if (call.attempts > 0) ledger.history.finished(task, call);
   if (before === "failed") revive(ledger, task);
   else settleCall(ledger, task);
 }
@@ -171,6 +172,8 @@ export function applyToCall(ledger: Ledger, entry: CallEntry): void {
       Object.assign(call, { state: "reviewing", reviewProblem: entry.problem });
       break;
     case "approve":
+      // A detour builds on the step, and must not bring back what the person changed.
+      if (entry.args && !task.step.forEach) task.step = { ...task.step, args: asLiteral(entry.args) };
       Object.assign(call, {
         state: "ready",
         approved: true,

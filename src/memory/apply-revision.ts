@@ -11,7 +11,7 @@ export function mergeGoal(ledger: Ledger, goal: Goal): void {
   const known = ledger.goals.get(goal.id);
   if (known) known.goal = goal;
   else {
-    const lists = { tasks: [], agenda: [], finished: [], holds: new Set<Task>() };
+    const lists = { tasks: [], agenda: [], finished: [], taken: [], holds: new Set<Task>() };
     const marks = { detours: 0, detourCost: 0, partial: false, inDoubt: false, abandoned: false };
     ledger.goals.set(goal.id, { goal, rank: ledger.goals.size, ...lists, ...marks });
   }
@@ -63,11 +63,16 @@ function retire(ledger: Ledger, goal: GoalState, task: Task, cause: FailureRecor
   }
 }
 
+export function unopen(task: Task): void {
+  Object.assign(task, { status: "pending", calls: new Map() });
+}
+
 function applyDistrust(
   ledger: Ledger,
-  { blamed = [], derived = [], tainted = [] }: Revision,
+  { blamed = [], derived = [], tainted = [], unopen: waiting = [] }: Revision,
   cause?: FailureRecord,
 ): void {
+  for (const number of waiting) unopen(ledger.task(number));
   for (const number of blamed) ledger.task(number).blamed = true;
   for (const number of tainted) Object.assign(ledger.task(number), { tainted: true, partial: true });
   const tasks = [...blamed, ...derived].map((number) => ledger.task(number));

@@ -14,6 +14,7 @@ export function applyToUndo(ledger: Ledger, entry: EntryOf<"undoStart" | "undoEn
   const call = ledger.call(entry);
   if (entry.type === "undoStart") call.undo = "started";
   else call.undo = entry.undone ? "done" : "failed";
+  if (call.undo === "failed") ledger.goal(task.step.goal).undoFailed = true;
   if (!sentCalls(task).every(({ undo }) => undo === "done")) return;
   task.status = "undone";
   task.result = undefined;

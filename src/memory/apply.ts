@@ -1,5 +1,5 @@
 import { applyOpen, applyToCall, publish } from "./apply-call.js";
-import { applyResults, applyRevision, closeFailure, mergeGoal } from "./apply-revision.js";
+import { applyResults, applyRevision, closeFailure, mergeGoal, unopen } from "./apply-revision.js";
 import { applyToUndo, queueUndo } from "./apply-undo.js";
 import type { Entry, EntryOf } from "./entries.js";
 import { Ledger } from "./ledger.js";
@@ -12,7 +12,9 @@ function applyDetour(ledger: Ledger, { detour, revision, cost, partial }: EntryO
   const before = goal.agenda.filter(isUnfinished);
   applyRevision(ledger, revision, failure);
   const special = Boolean(revision.undo ?? revision.blamed ?? revision.more);
-  if (failure) ledger.taken.push({ planner: detour.planner, failure, before, after: goal.agenda, special });
+  const taken = failure ? [{ planner: detour.planner, failure, before, after: goal.agenda, special }] : [];
+  ledger.taken.push(...taken);
+  goal.taken.push(...taken);
   // Other goals that read these steps get less than they planned on, too.
   for (const task of ledger.tasks.slice(firstNew)) task.partial ||= partial && task.step.goal === detour.goal;
   goal.detours += 1;
@@ -55,6 +57,10 @@ export function apply(ledger: Ledger, entry: Entry): void {
       ledger.planned = true;
       ledger.objected = false;
       ledger.answer = entry.answer;
+      for (const [goal, loss] of entry.losses ?? []) {
+        ledger.goal(goal).partial = true;
+        ledger.anomalies.push({ kind: "gaveUp", message: `A later plan gives something up: ${loss}`, goal });
+      }
       break;
     case "results":
       applyResults(ledger, entry);
@@ -82,7 +88,7 @@ export function apply(ledger: Ledger, entry: Entry): void {
       applyToCall(ledger, entry);
       break;
     case "unopen":
-      Object.assign(ledger.task(entry.task), { status: "pending", calls: new Map() });
+      unopen(ledger.task(entry.task));
       break;
     case "pause":
       ledger.pause = entry;
@@ -143,6 +149,15 @@ export function apply(ledger: Ledger, entry: Entry): void {
     case "stop":
       if (!ledger.halted || entry.guardrail) ledger.stop = entry;
       break;
+    case "worded":
+      ledger.worded = entry.text;
+      break;
+    case "adopt":
+      ledger.drained = !ledger.planned;
+      break;
+    case "end":
+      ledger.over = true;
+      break;
     case "cleared":
       ledger.cleared = true;
       break;
@@ -153,6 +168,7 @@ export function apply(ledger: Ledger, entry: Entry): void {
         drained: true,
         planning: "open",
         answer: undefined,
+        worded: undefined,
       });
       break;
     case "childSpent": {

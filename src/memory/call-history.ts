@@ -1,4 +1,5 @@
 import type { Fault } from "../core/fault.js";
+import { isWrite } from "../core/shapes.js";
 import type { Call, Task } from "./task.js";
 
 export interface PastCall {
@@ -11,6 +12,8 @@ export class CallHistory {
   private readonly calls = new Map<string, PastCall[]>();
   /** Reads since which nothing can have changed the world. */
   private readonly fresh = new Set<Call>();
+  /** When the latest write finished, on the clock of `Call.sequence`. */
+  lastWrite = -1;
   /** Tools whose key or quota failed. `again` says that it failed after a write meant to mend it, too. */
   readonly refuted = new Map<string, { call: Call; fault: Fault; again: boolean }>();
   /** For each goal, the tools of unknown effect that left one of its calls in doubt. */
@@ -33,7 +36,8 @@ export class CallHistory {
     else this.calls.set(key, [{ task, call }]);
   }
 
-  finished(task: Task): void {
+  finished(task: Task, call: Call): void {
+    if (isWrite(task.effect)) this.lastWrite = call.sequence ?? -1;
     if (task.effect !== "read") this.fresh.clear();
     if (task.afterWrite !== undefined) this.refuted.delete(task.step.tool);
   }

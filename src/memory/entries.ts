@@ -43,6 +43,8 @@ export interface Revision {
   blamed?: number[];
   derived?: number[];
   tainted?: number[];
+  /** Tasks that were about to be sent on those results, and are pending again. */
+  unopen?: number[];
   more?: boolean;
 }
 
@@ -59,7 +61,7 @@ export interface CallId {
 export type Entry =
   | { type: "begin"; input: RunInput }
   | { type: "turn" }
-  | { type: "plan"; revision: Revision; answer?: string }
+  | { type: "plan"; revision: Revision; answer?: string; losses?: [goal: string, loss: string][] }
   /** For each goal whose result has moved, the step that now yields it. */
   | { type: "results"; results: [goal: string, step: string][] }
   /** No planner could go on, so `more` stays unanswered. */
@@ -81,7 +83,7 @@ export type Entry =
   /** The task's calls all waited for approval, and it is pending again. */
   | { type: "unopen"; task: number }
   /** What the person is shown, in order. `at` is the run's count of visits when the executor was entered. */
-  | { type: "pause"; id: string; kind: "review" | "question"; at: number; calls: CallId[] }
+  | { type: "pause"; id: string; kind: "review" | "question"; at: number; time?: number; calls: CallId[] }
   | { type: "resumed" }
   /** The executor has run all that it can of the plan. */
   | { type: "drained" }
@@ -103,6 +105,11 @@ export type Entry =
   | { type: "stop"; reason: Exclude<StopReason, "done">; message: string; guardrail?: Tripwire }
   /** The input guardrails that run beside planning have passed. */
   | { type: "cleared" }
+  /** The model's answer, while it is held back. */
+  | { type: "worded"; text: string }
+  /** A parent graph started the subgraph afresh, and it goes on with this run. */
+  | { type: "adopt" }
+  | { type: "end" }
   /** `verify` sent the run back to planning. */
   | { type: "objection"; reason: string; answer: string }
   | ({ type: "childSpent"; steps: number } & Omit<Usage, "ms">)

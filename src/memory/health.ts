@@ -2,6 +2,8 @@
 const SUSPECT_AFTER = 10;
 /** Different calls that must use up their retries, with no success between, before it counts as down. */
 const DOWN_AFTER = 5;
+/** How many of them must have had the service to themselves. */
+const FAILED_PROBES = 2;
 const FIRST_REST_MS = 5000;
 const LONGEST_REST_MS = 60_000;
 /** How long the probing call keeps its turn past the time of its retry, in case its run has ended. */
@@ -15,7 +17,12 @@ interface Breaker {
   probe?: { call: string; until: number };
   /** While it is down: when the next probe may go, and how long it rested for that. */
   rest?: { until: number; ms: number };
-  waiters: Set<() => void>;
+  /** The call keys that have failed; only whether there is more than one matters. */
+  keys: Set<string>;
+  failedProbes: number;
+  waiters: Map<string, () => void>;
+  /** Waiting calls that have had no attempt, in order of arrival. */
+  untried: Set<string>;
 }
 
 export type Admission =
@@ -27,7 +34,7 @@ export type Admission =
 export type Observation =
   | { type: "alive" }
   /** `source` tells apart the calls that count as separate evidence. `retryAt` is absent if it failed for good. */
-  | { type: "outage"; source: string; retryAt?: number }
+  | { type: "outage"; source: string; key: string; retryAt?: number }
   | { type: "nothing" };
 
 /**
@@ -42,20 +49,29 @@ export class ToolHealth {
   }
 
   /** After "go", `observe` must follow. */
-  admit(service: string, call: string, now: number): Admission {
+  admit(
+    service: string,
+    call: string,
+    { key, first }: { key: string; first: boolean },
+    now: number,
+  ): Admission {
     const breaker = this.breakers.get(service);
     if (!breaker || breaker.failedAttempts < SUSPECT_AFTER) return { type: "go" };
-    if (this.isDown(service, now)) return { type: "down" };
+    // One bad record, however often it is asked for, says nothing of the others.
+    const other = breaker.keys.size === 1 && !breaker.keys.has(key);
+    if (this.isDown(service, now) && !other) return { type: "down" };
     const { probe, waiters } = breaker;
     if (!probe || probe.call === call || probe.until <= now) {
       breaker.probe = { call, until: Infinity };
+      breaker.untried.delete(call);
       return { type: "go" };
     }
+    if (first) breaker.untried.add(call);
     const onChange = (wake: () => void): (() => void) => {
       // The probe may have ended between the answer and this call.
       if (breaker.probe !== probe) queueMicrotask(wake);
-      else waiters.add(wake);
-      return () => waiters.delete(wake);
+      else waiters.set(call, wake);
+      return () => waiters.delete(call);
     };
     return { type: "wait", until: probe.until, onChange };
   }
@@ -71,21 +87,35 @@ export class ToolHealth {
     }
     if (seen.type === "outage") {
       breaker.failedAttempts += 1;
+      if (breaker.keys.size < 2) breaker.keys.add(seen.key);
       if (seen.retryAt === undefined && breaker.failedCalls.size < DOWN_AFTER)
         breaker.failedCalls.add(seen.source);
       else if (probed && seen.retryAt !== undefined && !breaker.rest)
         breaker.probe = { call, until: seen.retryAt + TURN_SLACK_MS };
-      const down = breaker.failedAttempts >= SUSPECT_AFTER && breaker.failedCalls.size >= DOWN_AFTER;
+      if (probed && seen.retryAt === undefined) breaker.failedProbes += 1;
+      const down = breaker.failedProbes >= FAILED_PROBES && breaker.failedCalls.size >= DOWN_AFTER;
       if (down && (probed || !breaker.rest)) {
         const ms = Math.min(LONGEST_REST_MS, breaker.rest ? breaker.rest.ms * 2 : FIRST_REST_MS);
         Object.assign(breaker, { rest: { until: now + ms, ms }, probe: undefined });
       }
     }
-    for (const wake of [...breaker.waiters]) wake();
+    // Neighbours in a batch often fail for the same reason, so the next probe is the untried call that came last.
+    const next = probed && !breaker.probe && seen.type === "outage" ? [...breaker.untried].at(-1) : undefined;
+    if (next !== undefined && !breaker.rest && breaker.untried.delete(next)) {
+      breaker.probe = { call: next, until: now + TURN_SLACK_MS };
+    }
+    for (const wake of [...breaker.waiters.values()]) wake();
   }
 
   private add(service: string): Breaker {
-    const breaker: Breaker = { failedAttempts: 0, failedCalls: new Set(), waiters: new Set() };
+    const breaker: Breaker = {
+      failedAttempts: 0,
+      failedCalls: new Set(),
+      keys: new Set(),
+      failedProbes: 0,
+      waiters: new Map(),
+      untried: new Set(),
+    };
     const [oldest] = this.breakers.keys();
     if (oldest !== undefined && this.breakers.size >= MOST_SERVICES)
       this.observe(oldest, "", { type: "alive" }, 0);

@@ -58,6 +58,9 @@ export class Ledger {
   planned = false;
   /** The answer that came with a plan of no steps. */
   answer?: string;
+  worded?: string;
+  /** It has ended with a report. */
+  over = false;
   /** The latest objection of `verify`. */
   objection?: EntryOf<"objection">;
   /** No plan has answered that objection yet. */

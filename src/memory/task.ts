@@ -119,6 +119,7 @@ export interface GoalState {
   holds: Set<Task>;
   /** The id of the step that yields the goal's result. It may belong to another goal. */
   resultStep?: string;
+  taken: TakenDetour[];
   detours: number;
   detourCost: number;
   /** A detour gave something up. */
@@ -128,6 +129,7 @@ export interface GoalState {
   abandoned: boolean;
   /** One of its calls was rejected, which ends it. */
   denied?: boolean;
+  undoFailed?: boolean;
   /** It is atomic and was not achieved, so what it did no longer counts. */
   rolledBack?: boolean;
   /** Why there is no detour; set while the goal waits for best effort. */

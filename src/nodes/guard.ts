@@ -5,6 +5,7 @@ import { guardInput } from "../run/guardrails.js";
 import { INPUT_KEYS, readInput } from "../run/input.js";
 import { saverOf } from "../run/pregel.js";
 import type { Setup } from "../run/setup.js";
+import { runIdFor } from "../run/unfinished-run.js";
 import { holding, type Node, visiting } from "./node.js";
 
 /** Starts a run: moves the inputs into its journal, and clears them and the last run's results from the state. */
@@ -24,9 +25,10 @@ export function guard(setup: Setup): Node {
     // Taking an unfinished run over also stops whoever may still be running it.
     const earlier =
       state.run && state.run.needs !== "nothing" && (await invocation.take(state.run.id, config, setup));
-    const run = await invocation.take(setup.env.newId(), config, setup);
+    const run = await invocation.take(await runIdFor(input, config, setup.env.newId()), config, setup);
+    invocation.adopted = run.ledger.begun;
     return visiting(run, setup, state, config, async (visit) => {
-      visit.record({ type: "begin", input });
+      visit.record(invocation.adopted ? { type: "adopt" } : { type: "begin", input });
       for (const anomaly of earlier ? leftInDoubt(earlier) : []) visit.flag(anomaly);
       await guardInput(visit, false);
       const cleared = [...INPUT_KEYS, "report", "structuredResponse"].map((key) => [key, undefined]);

@@ -1,14 +1,9 @@
 import type { Json } from "../core/json.js";
-import { isWrite } from "../core/shapes.js";
-import { type FailureRecord, type GoalState, isInDoubt, isUnstarted, type Task } from "../memory/task.js";
+import { type FailureRecord, type GoalState, isUnstarted, type Task } from "../memory/task.js";
 import { downstreamOf, ownFailures, troubleOf } from "../memory/trouble.js";
 import { hasFinishedElements } from "./checks/cover.js";
+import { stepDefault } from "./defaults.js";
 import type { Knowledge } from "./seam.js";
-
-/** A default must not hide that something was meant to happen, or may have. */
-export function barsDefault(task: Task): boolean {
-  return isWrite(task.effect) || isInDoubt(task) || task.failure?.fault.kind === "denied";
-}
 
 /**
  * What best effort will do for the goals that have no detour. The detour planner fills it in goal by goal,
@@ -33,9 +28,9 @@ export class BestEffort {
         queue.set(task, task.cause ?? this.doomed.get(task));
     }
     for (const task of ownFailures(goal).filter((one) => ledger.current.get(one.step.id) === one)) {
-      const fallback = this.known.toolbox.get(task.step.tool)?.fallback;
+      const fallback = stepDefault(this.known, task);
       const wanted = !goal.abandoned || neededElsewhere(task);
-      if (fallback !== undefined && wanted && !barsDefault(task)) this.defaults.set(task, fallback);
+      if (fallback !== undefined && wanted) this.defaults.set(task, fallback);
       else if (!hasFinishedElements(ledger, task)) queue.set(task, task.failure);
     }
     if (goal.abandoned) {

@@ -42,6 +42,9 @@ export function resultStepOf(known: Knowledge, goal: GoalState, change: Change):
   const candidates = goal.agenda.toReversed();
   if (before && stays(goal, before, change)) candidates.unshift(before);
   else if (before && (wants === undefined || before.status === "done")) candidates.push(before);
+  // A detour that gives up the rest leaves the goal with what it had got to.
+  if (goal.agenda.length === 0 && wants === undefined && before && isDead(before))
+    candidates.unshift(...goal.finished.filter(({ result }) => result).slice(-1));
   const [last] = candidates;
   if (wants === undefined) return last?.step.id;
 

@@ -1,14 +1,13 @@
 import { isWrite } from "../core/shapes.js";
 import type { Ledger } from "../memory/ledger.js";
-import { type GoalState, isDead, isInDoubt, sentCalls, type Task } from "../memory/task.js";
+import { type GoalState, isInDoubt, isUnfinished, sentCalls, type Task } from "../memory/task.js";
 import type { Knowledge } from "./seam.js";
 
 /** A goal's steps that have changed the world and stand. */
-export function finishedWrites({ toolbox }: Knowledge, goal: GoalState): Task[] {
-  const writes = (task: Task): boolean =>
-    isWrite(task.effect) ||
-    (task.effect === undefined && toolbox.get(task.step.tool)?.traits.undo !== undefined);
-  return goal.tasks.filter((task) => writes(task) && sentCalls(task).some(({ undo }) => undo === undefined));
+export function finishedWrites(goal: GoalState): Task[] {
+  return goal.tasks.filter(
+    (task) => isWrite(task.effect) && sentCalls(task).some(({ undo }) => undo === undefined),
+  );
 }
 
 export function hasDoubt(goal: GoalState): boolean {
@@ -28,8 +27,10 @@ export function otherUser(
     );
     const user = [ledger.goal(step.goal), ...readers].find((goal) => !leaving.has(goal));
     if (user) return user;
-    for (const next of ledger.dependants.get(step.id) ?? [])
-      if (!isDead(next) || isInDoubt(next)) reached.add(next);
+    for (const next of ledger.dependants.get(step.id) ?? []) {
+      const willRun = isUnfinished(next) && !ledger.halted;
+      if (willRun || next.result || isInDoubt(next) || sentCalls(next).length > 0) reached.add(next);
+    }
   }
   return undefined;
 }
@@ -40,7 +41,7 @@ export function vetUndo(
   goal: GoalState,
   ids: readonly string[],
 ): { tasks: Task[]; problems: string[] } {
-  const writes = finishedWrites(known, goal);
+  const writes = finishedWrites(goal);
   const tasks: Task[] = [];
   const problems = [...new Set(ids)].flatMap((id) => {
     const task = writes.findLast(({ step }) => step.id === id);

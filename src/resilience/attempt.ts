@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { isGraphBubbleUp } from "@langchain/langgraph";
@@ -8,6 +9,7 @@ import type { Limits } from "../core/settings.js";
 import { type Effect, isWrite } from "../core/shapes.js";
 import type { Tool } from "../core/toolbox.js";
 import { variantOf } from "../core/traits.js";
+import { diagnose } from "./classify.js";
 import { DeadlineError, withDeadline } from "./deadline.js";
 import { badResult, type Classify, diagnoseWith, thrownFault } from "./faults.js";
 import { type Inspection, inspect, type Result } from "./inspect.js";
@@ -43,6 +45,11 @@ async function invokeRaw(
   throw new TypeError('A "content_and_artifact" tool must return [content, artifact]');
 }
 
+/** Even looking at a thrown Proxy can throw. */
+function safeToRead(thrown: unknown): unknown {
+  return types.isProxy(thrown) ? new Error(diagnose(thrown, 0).message) : thrown;
+}
+
 /** One guarded call of a tool. It ends by its deadline and never throws. */
 export async function attempt(
   { tool, args, effect, config, signal, key }: Attempt,
@@ -62,9 +69,17 @@ export async function attempt(
   try {
     const result = await withDeadline(start, tool.traits.timeoutMs ?? limits.toolTimeoutMs, signal, env);
     if ("problem" in result)
-      return { type: "fault", fault: badResult(result.problem, effect, result.retryable) };
+      return {
+        type: "fault",
+        fault: {
+          ...badResult(result.problem, effect, result.retryable),
+          outage: result.outage,
+          retryAfterMs: result.retryAfterMs,
+        },
+      };
     return { type: "result", result };
-  } catch (error) {
+  } catch (thrown) {
+    const error = safeToRead(thrown);
     if (error instanceof Error && isGraphBubbleUp(error)) return { type: "bubble", error };
     const cutOff = error instanceof DeadlineError;
     if (running && isWrite(effect) && (cutOff || signal.aborted)) {

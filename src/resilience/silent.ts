@@ -7,6 +7,9 @@ import { readErrorPage } from "./silent-page.js";
 export interface Problem {
   problem: string;
   retryable: boolean;
+  /** It reads like the service being down. */
+  outage?: boolean;
+  retryAfterMs?: number;
 }
 
 /** An error page can carry its images inline, but nothing longer than this is only an error. */
@@ -15,9 +18,14 @@ const LONGEST_QUOTE = 300;
 const LONGEST_REPORT = 1500;
 
 function problemOf(lead: string, complaint: Complaint, length: number = LONGEST_QUOTE): Problem {
-  // No wait is read from the diagnosis, so the time does not matter.
-  const { retryable } = diagnose(complaint, 0);
-  return { problem: `${lead}: ${clip(complaint.message, length)}`, retryable };
+  // A result has no headers, so no wait in it is a date and the time does not matter.
+  const { kind, retryable, retryAfterMs } = diagnose(complaint, 0);
+  return {
+    problem: `${lead}: ${clip(complaint.message, length)}`,
+    retryable,
+    outage: kind === "transient" || undefined,
+    retryAfterMs,
+  };
 }
 
 /** The texts of MCP's or LangChain's content blocks. */

@@ -22,22 +22,25 @@ export function serviceOf({ info, traits }: Tool, args: JsonObject = {}): string
 const nameOf = ({ run }: Visit, task: Task, call: Call): string => `${run.id}/${task.number}/${call.element}`;
 
 /** Whether the call's service can take it now: it goes, it waits, or it fails without being sent. */
-export function admit(visit: Visit, task: Task, call: Call, service: string): Wait | Fault | undefined {
+export function admit(
+  visit: Visit,
+  task: Task,
+  call: Call,
+  service: string,
+  key: string,
+): Wait | Fault | undefined {
   const { health, retry, env } = visit.setup;
   const now = env.now();
-  // A retry is what may clear a doubt, so it is worth a try whatever is known of the service.
-  const doubtful = task.effect !== "read" && call.fault?.mayHaveApplied === true;
   const held = (visit.run.heldUntil.get(service) ?? 0) - now;
   const refusal = { retryable: true, mayHaveApplied: false };
   if (held > 0 && held <= retry.maxDelayMs) return { until: now + held };
-  if (doubtful) return undefined;
   if (held > 0)
     return {
       ...refusal,
       kind: "rateLimited",
       message: `Not sent: "${service}" asked for a wait of ${Math.ceil(held / 1000)} s`,
     };
-  const admission = health.admit(service, nameOf(visit, task, call), now);
+  const admission = health.admit(service, nameOf(visit, task, call), { key, first: call.faults === 0 }, now);
   if (admission.type === "wait") return admission;
   const last = call.fault ? ` Its last attempt: ${call.fault.message}` : "";
   return admission.type === "down"
@@ -55,10 +58,15 @@ function observation(
   if (!fault) return { type: call.state === "done" ? "alive" : "nothing" };
   // A missing record or a bad key is an answer, and shows that the service is up.
   if (["notFound", "invalidInput", "conflict", "auth"].includes(fault.kind)) return { type: "alive" };
-  if (fault.kind !== "transient") return { type: "nothing" };
+  if (fault.kind !== "transient" && !fault.outage) return { type: "nothing" };
   // One goal's detours try variations of one thing, which is no fresh evidence.
   const source = task.added ? `${run.id}/${task.step.goal}` : name;
-  return { type: "outage", source, retryAt: call.state === "ready" ? call.retryAt : undefined };
+  return {
+    type: "outage",
+    source,
+    key: call.key ?? "",
+    retryAt: call.state === "ready" ? call.retryAt : undefined,
+  };
 }
 
 /** Tells the service's breaker, and the call's siblings, how an admitted attempt went. */

@@ -11,17 +11,20 @@ export interface Wording {
   structuredResponse?: unknown;
   /** The id under which the text has already been streamed. */
   streamedAs?: string;
+  /** The model's own answer broke off, and this stands in for it. */
+  broken?: boolean;
 }
 
-async function modelWording(visit: Visit, model: ModelClient, draft: Report): Promise<Wording | undefined> {
+async function modelWording(visit: Visit, model: ModelClient, draft: Report): Promise<Wording> {
   const { responseFormat, guardrails, verify } = visit.setup;
-  const { answer } = visit.ledger;
+  const answer = visit.ledger.worded ?? visit.ledger.answer;
   if (responseFormat) {
     const direct = await readStructured({ text: answer ?? "", cutOff: false }, responseFormat);
     const { text, value } =
       "value" in direct ? direct : await writeStructured(visit, model, draft, responseFormat);
     return { text, structuredResponse: value };
   }
+  if (answer !== undefined) return { text: answer };
   // An answer that may yet be turned down must not be streamed.
   const visible = guardrails.output.length === 0 && !verify;
   const { text, id } = await writeAnswer(visit, model, draft, visible);
@@ -35,7 +38,10 @@ export async function wording(visit: Visit, draft: Report): Promise<Wording | un
   if (ledger.answer !== undefined && !setup.responseFormat && !ledger.halted) return { text: ledger.answer };
   if (!model || ledger.stop) return undefined;
   try {
-    return await modelWording(visit, model, draft);
+    const words = await modelWording(visit, model, draft);
+    // What a guardrail or `verify` pauses on must be what the resumed run gives.
+    if (!words.streamedAs && ledger.worded === undefined) visit.record({ type: "worded", text: words.text });
+    return words;
   } catch (error) {
     if (!(error instanceof Stop)) throw error;
     // Code can stand in for the model's words, but neither for a format nor for text that is half sent.
@@ -47,7 +53,7 @@ export async function wording(visit: Visit, draft: Report): Promise<Wording | un
         message: `Code wrote the answer from the results. ${error.message}`,
       });
     return error instanceof BrokenOff
-      ? { text: `(The answer broke off. The results follow.)\n${plainAnswer(draft)}` }
+      ? { text: `(The answer broke off. The results follow.)\n${plainAnswer(draft)}`, broken: true }
       : undefined;
   }
 }

@@ -2,8 +2,7 @@ import { z } from "zod";
 import type { Fault } from "../core/fault.js";
 import type { Json, JsonObject } from "../core/json.js";
 import { restoreRedacted } from "../core/redact/restore.js";
-import { isWrite } from "../core/shapes.js";
-import type { Tool } from "../core/toolbox.js";
+import { type Tool, withDefaults } from "../core/toolbox.js";
 import { schemaIssues } from "../core/user-schema.js";
 import { parseShape, pathText } from "../core/validate.js";
 import type { Call, Task } from "../memory/task.js";
@@ -35,16 +34,13 @@ const DecisionSchema = z.discriminatedUnion("type", [
 ]);
 
 /** Whether a person must see this call first. A test of the arguments that fails to say no says yes. */
-export async function needsApproval(
-  visit: Visit,
-  task: Task,
-  call: Call,
-  { traits: { approval } }: Tool,
-): Promise<boolean> {
-  if (task.approval || approval === true || (approval && task.onDefault && isWrite(task.effect))) return true;
+export async function needsApproval(visit: Visit, task: Task, call: Call, tool: Tool): Promise<boolean> {
+  const { approval } = tool.traits;
+  if (task.approval || approval === true || (approval && task.onDefault && task.effect !== "read"))
+    return true;
   if (!approval) return false;
   const { limits, env } = visit.setup;
-  const test = (): unknown => approval(structuredClone(call.args));
+  const test = (): unknown => approval(structuredClone(withDefaults(tool, call.args)));
   return Boolean(await withDeadline(test, limits.toolTimeoutMs, visit.signal, env).catch(() => true));
 }
 
@@ -66,18 +62,18 @@ function describe(review: Review): string {
         `Step "${id}" of goal "${goal}" is about to call ${tool}.`,
         task.approval && "It replaces a step that needed approval.",
         task.onDefault && "Its arguments rest on a default, not on a real result.",
-        task.partial && "Its arguments rest on a partial result.",
+        task.partial && task.dependencies.length > 0 && "Its arguments may rest on a partial result.",
       ];
   return [call.reviewProblem && `The last decision was not taken: ${call.reviewProblem}`, ...parts]
     .filter(Boolean)
     .join(" ");
 }
 
-export function reviewRequest({ redactor }: Visit, reviews: readonly Review[]): ReviewRequest {
+export function reviewRequest({ redactor, toolbox }: Visit, reviews: readonly Review[]): ReviewRequest {
   return {
     actionRequests: reviews.map((review) => ({
       name: review.task.step.tool,
-      args: redactor.value(review.call.args),
+      args: redactor.value(withDefaults(toolbox.get(review.task.step.tool), review.call.args)),
       description: redactor.text(describe(review)),
     })),
     reviewConfigs: reviews.map((review) => ({
@@ -95,7 +91,8 @@ async function editedArgs(
   const tool = toolbox.get(task.step.tool);
   if (!tool || (action.name ?? task.step.tool) !== task.step.tool)
     return `An edit changes the arguments of "${task.step.tool}", not the tool.`;
-  const args = restoreRedacted(action.args, call.args, redactor.value(call.args)) as JsonObject;
+  const real = withDefaults(tool, call.args);
+  const args = restoreRedacted(action.args, real, redactor.value(real)) as JsonObject;
   const unknown = Object.keys(args).filter((name) => !tool.takes(name) && !Object.hasOwn(call.args, name));
   const issues = await schemaIssues(tool.runnable.schema, args).catch((error: unknown) => [
     { path: [], message: String(error) },

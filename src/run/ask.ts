@@ -25,7 +25,7 @@ export async function askPlanners<T>(
 ): Promise<{ accepted?: T; rejected: Rejection[] }> {
   const { env } = visit.setup;
   const rejected: Rejection[] = [];
-  for (const planner of inquiry.planners) {
+  for (const planner of inquiry.planners.filter((one) => !visit.silent.has(one))) {
     for (let asks = 0; asks < ASKS; asks += 1) {
       visit.checkSignal();
       let proposal: unknown;
@@ -40,8 +40,10 @@ export async function askPlanners<T>(
         visit.checkSignal();
         if (error instanceof UserError || (error instanceof Error && isGraphBubbleUp(error))) throw error;
         if (error instanceof Stop && error.reason !== "modelError") throw error;
-        if (error instanceof Stop) visit.stop(error);
-        else {
+        if (error instanceof Stop) {
+          visit.stop(error);
+          visit.silent.add(planner);
+        } else {
           const message = `The planner "${planner.name}" threw: ${diagnose(error, env.now()).message}`;
           visit.flag({ kind: "plannerError", message, goal: inquiry.goal });
         }

@@ -2,6 +2,7 @@ import { isGraphBubbleUp } from "@langchain/langgraph";
 import { Stop } from "../core/errors.js";
 import { asText, type Json } from "../core/json.js";
 import type { Report } from "../core/report.js";
+import { THINK } from "../planner/model/think.js";
 import { diagnose } from "../resilience/classify.js";
 import { withDeadline } from "../resilience/deadline.js";
 import { type Wording, wording } from "./answer.js";
@@ -12,6 +13,8 @@ import { goalReport } from "./report/goals.js";
 import { rollBack } from "./undo.js";
 import type { Visit } from "./visit.js";
 
+const SHORTEST_QUOTE = 8;
+
 export interface Conclusion extends Partial<Wording> {
   report: Report;
 }
@@ -20,7 +23,7 @@ export interface Conclusion extends Partial<Wording> {
 function reportWith(visit: Visit, words: Wording | undefined): Report {
   const report = buildReport(visit, visit.redactor, visit.elapsed);
   const unformatted = visit.setup.responseFormat && words?.structuredResponse === undefined;
-  if (unformatted && report.status === "completed") report.status = "partial";
+  if ((unformatted || words?.broken) && report.status === "completed") report.status = "partial";
   const body = words?.text ?? (report.status === "blocked" ? "" : plainAnswer(report));
   const answer = [body, missingLine(report)].filter(Boolean).join("\n\n");
   // The round trip drops undefined fields, and unties the report from the run's own values.
@@ -32,12 +35,13 @@ async function consult(
   visit: Visit,
   name: string,
   call: () => unknown,
+  cut: AbortSignal | undefined = visit.config.signal,
 ): Promise<{ said: unknown } | undefined> {
   const { env, limits } = visit.setup;
   try {
-    return { said: await withDeadline(call, limits.toolTimeoutMs, visit.config.signal, env) };
+    return { said: await withDeadline(call, limits.toolTimeoutMs, cut, env) };
   } catch (error) {
-    visit.config.signal?.throwIfAborted();
+    cut?.throwIfAborted();
     if (error instanceof Error && isGraphBubbleUp(error)) throw error;
     visit.flag({ kind: "callbackError", message: `${name} threw: ${diagnose(error, env.now()).message}` });
     return undefined;
@@ -49,8 +53,8 @@ async function objects(visit: Visit, words: Wording | undefined): Promise<boolea
   const { verify } = visit.setup;
   if (!verify || visit.ledger.stop) return false;
   const report = reportWith(visit, words);
-  const verdict = await consult(visit, "verify", () => verify(report));
-  if (verdict && (verdict.said === true || verdict.said === undefined)) return false;
+  const verdict = await visit.untilStop(() => consult(visit, "verify", () => verify(report), visit.signal));
+  if (verdict && (verdict.said === true || verdict.said === undefined || verdict.said === null)) return false;
   const reason =
     typeof verdict?.said === "string" && verdict.said ? verdict.said : "The result was not accepted.";
   visit.record({ type: "objection", reason, answer: report.answer ?? "" });
@@ -76,14 +80,20 @@ async function handled(visit: Visit, words: Wording | undefined): Promise<Wordin
   return words;
 }
 
-/** A blocked answer may be a result word for word, and the report is streamed too. */
+/** A blocked answer may quote a result, or repeat what the model thought, and the report is streamed too. */
 function withholding(report: Report, blocked: Report, byCode: boolean): Report {
   const shown = new Set(byCode ? blocked.goals.map(({ result }) => JSON.stringify(result)) : []);
   const hide = <T extends { result?: unknown }>(item: T): T => {
     if (item.result === undefined) return item;
     const text = asText(item.result as Json);
     const spoken = text !== "" && (blocked.answer === text || blocked.answer?.startsWith(`${text}\n\n`));
-    return spoken || shown.has(JSON.stringify(item.result)) ? { ...item, result: "[withheld]" } : item;
+    const quoted = text.length >= SHORTEST_QUOTE && blocked.answer?.includes(text);
+    return spoken ||
+      quoted ||
+      ("tool" in item && item.tool === THINK.info.name) ||
+      shown.has(JSON.stringify(item.result))
+      ? { ...item, result: "[withheld]" }
+      : item;
   };
   return { ...report, goals: report.goals.map(hide), steps: report.steps.map(hide) };
 }

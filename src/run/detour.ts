@@ -1,9 +1,9 @@
 import { isRecord } from "../core/json.js";
 import type { DetourReport } from "../core/report.js";
-import { type Failure, isWrite, type Step } from "../core/shapes.js";
+import { type Detour, type Failure, isWrite, type Step } from "../core/shapes.js";
 import { listProblems } from "../core/validate.js";
 import { type FailureRecord, type GoalState, isInDoubt, isUnfinished, isUnstarted } from "../memory/task.js";
-import { ownFailures, type Trouble, troubleOf } from "../memory/trouble.js";
+import { ownFailures, type Trouble, troubleOf, upstreamOf } from "../memory/trouble.js";
 import { BestEffort } from "../planner/best-effort.js";
 import { type AcceptedDetour, vetDetour } from "../planner/checks/detour.js";
 import {
@@ -42,10 +42,13 @@ function remainingFor({ ledger }: Visit, { goal, lost }: Trouble): Step[] {
   return [...remaining].map(({ step }) => step);
 }
 
-/** A detour of no steps says that there is no way, unless the wanted fact can be had from other steps. */
+/** A detour of no steps says that there is no way, unless it does something else or other steps will do. */
 function isNoWay(visit: Visit, goal: GoalState, proposal: unknown): boolean {
   if (!isRecord(proposal) || !Array.isArray(proposal.steps) || proposal.steps.length > 0) return false;
-  return supplierFor(visit, goal) === undefined;
+  const lists = [proposal.undo, proposal.distrust].some((list) => Array.isArray(list) && list.length > 0);
+  const settlesForLess =
+    Boolean(proposal.givesUp) && goal.goal.wants === undefined && goal.finished.length > 0;
+  return !lists && proposal.more !== true && !settlesForLess && supplierFor(visit, goal) === undefined;
 }
 
 /** Climbs the ladder for one goal. Returns nothing if a detour was taken. */
@@ -53,12 +56,12 @@ async function climb(round: Round, trouble: Trouble, failure: FailureRecord): Pr
   const { visit } = round;
   const { goal } = trouble;
   const budget = detourBudget(goal, round.benefitOf, visit.setup.limits);
-  const request: Omit<DetourRequest, "rejected"> = {
+  const steps = { failed: trouble.lost.map(({ step }) => step), remaining: remainingFor(visit, trouble) };
+  const request: Omit<DetourRequest, "rejected" | "failed" | "remaining"> = {
     ...round.common,
-    goal: goal.goal,
+    goal: structuredClone(goal.goal),
     failure: round.failures.get(failure.id) as Failure,
-    failed: trouble.lost.map(({ step }) => step),
-    remaining: remainingFor(visit, trouble),
+
     budget,
   };
   const report = (
@@ -82,7 +85,8 @@ async function climb(round: Round, trouble: Trouble, failure: FailureRecord): Pr
     proposal: unknown,
   ): Promise<Judgement<[Planner, AcceptedDetour, number]>> => {
     if (isNoWay(visit, goal, proposal)) {
-      said = String((proposal as { why?: unknown }).why ?? "");
+      const { why, givesUp } = proposal as Detour;
+      said = String(why ?? givesUp ?? "");
       return "nothing";
     }
     const vetted = await vetDetour(visit, trouble, proposal);
@@ -104,7 +108,7 @@ async function climb(round: Round, trouble: Trouble, failure: FailureRecord): Pr
   const { accepted } = await askPlanners(visit, {
     planners: visit.setup.ladder,
     goal: goal.goal.id,
-    ask: (planner, rejected) => planner.detour?.({ ...request, rejected }),
+    ask: (planner, rejected) => planner.detour?.({ ...request, ...structuredClone(steps), rejected }),
     onUnreadable: (planner, why) =>
       visit.record({ type: "proposal", detour: report(planner, "rejected", why, []) }),
     judge,
@@ -134,11 +138,19 @@ async function climb(round: Round, trouble: Trouble, failure: FailureRecord): Pr
 
 /** Why the goal may not detour at all. */
 function barred(
-  { setup }: Visit,
+  { setup, ledger }: Visit,
+  anyStopped: boolean,
   { goal, lost, failure }: Trouble,
   doomed: BestEffort["doomed"],
 ): Verdict | undefined {
-  const causes = lost.map((task) => (task.cause ?? doomed.get(task))?.task);
+  // The goal that such an input belongs to may not have had its turn yet.
+  const source = ledger.current.get(goal.resultStep ?? "");
+  const own = [...goal.agenda.filter(isUnfinished), ...(source ? [source] : [])];
+  const inputs = anyStopped ? [...own, ...upstreamOf(ledger, own)] : [];
+  const causes = [
+    ...lost.map((task) => (task.cause ?? doomed.get(task))?.task),
+    ...inputs.filter(({ failure: one }) => one),
+  ];
   if (goal.inDoubt || causes.some((task) => task && isWrite(task.effect) && isInDoubt(task))) {
     return { why: "a write may have happened, so no detour is safe", inDoubt: true };
   }
@@ -163,6 +175,7 @@ async function mendAll(visit: Visit, log: readonly Failure[]): Promise<void> {
   for (const goal of goals.filter(({ verdict }) => verdict !== undefined)) effort.giveUp(goal);
   // Goals whose own step failed go first; what they mend or lose decides whether the others need a detour.
   const queue = [...goals.filter((goal) => ownFailures(goal).length > 0), ...goals];
+  const anyStopped = goals.some(({ inDoubt, denied }) => inDoubt || denied);
   const detoured = new Set<GoalState>();
   let abandoned = false;
 
@@ -172,7 +185,7 @@ async function mendAll(visit: Visit, log: readonly Failure[]): Promise<void> {
     if (!trouble) continue;
     const readers = goal.agenda.filter(isUnfinished).flatMap((task) => ledger.waitersOf(task));
     const verdict =
-      barred(visit, trouble, effort.doomed) ??
+      barred(visit, anyStopped, trouble, effort.doomed) ??
       (await climb(round, trouble, trouble.failure as FailureRecord));
     if (verdict) {
       visit.record({ type: "verdict", goal: goal.goal.id, ...verdict });

@@ -1,7 +1,7 @@
 import type { Fault } from "../core/fault.js";
 import { isRecord } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
-import type { Tool } from "../core/toolbox.js";
+import { type Tool, withDefaults } from "../core/toolbox.js";
 import type { Call, Task } from "../memory/task.js";
 import { diagnose } from "../resilience/classify.js";
 import { DeadlineError, sleep, withDeadline } from "../resilience/deadline.js";
@@ -41,7 +41,7 @@ async function confirmed(
   if (!confirm) return undefined;
   try {
     const ask = (signal: AbortSignal): unknown =>
-      confirm(structuredClone(call.args), callbackInfo(visit, task, call, signal));
+      confirm(structuredClone(withDefaults(tool, call.args)), callbackInfo(visit, task, call, signal));
     const verdict = await withDeadline(ask, deadline, visit.signal, env);
     if (!isRecord(verdict) || typeof verdict.applied !== "boolean") return undefined;
     const copy = toJson(verdict.result, limits.maxResultBytes);
@@ -75,11 +75,12 @@ export async function settleDoubt(visit: Visit, task: Task, call: Call, tool: To
     visit.record({ type: "result", ...id, value: outcome.value, artifact: outcome.artifact, ms: 0 });
   } else if (outcome === false && !fault.cutOff && !runningCall(idempotencyKey)) {
     const cleared = { ...fault, mayHaveApplied: false };
-    const retries = retryDelayOf(visit, task, call, cleared, call.faults) !== undefined;
+    const retries =
+      !visit.ledger.halted && retryDelayOf(visit, task, call, cleared, call.faults) !== undefined;
     visit.record({ type: "notApplied", ...id });
     if (!retries) recordFault(visit, task, call, cleared, 0);
   } else {
-    if (canAskPerson(visit, task)) visit.record({ type: "review", ...id });
+    if (!visit.ledger.halted && canAskPerson(visit, task)) visit.record({ type: "review", ...id });
     else recordFault(visit, task, call, fault, 0);
     visit.run.awaitLate(task, call);
   }

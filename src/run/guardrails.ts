@@ -5,7 +5,7 @@ import type { GuardrailVerdict, OutputSubject } from "../core/guardrail.js";
 import { clip, isRecord } from "../core/json.js";
 import type { Tripwire } from "../core/report.js";
 import { toJson } from "../core/to-json.js";
-import { HIDDEN_TAGS } from "../planner/model/types.js";
+import { hidden } from "../planner/model/hidden.js";
 import { diagnose } from "../resilience/classify.js";
 import { withDeadline } from "../resilience/deadline.js";
 import type { Visit } from "./visit.js";
@@ -24,21 +24,16 @@ async function judge<T>(
   visit: Visit,
   guardrail: Guardrail<T>,
   own: Own<T>,
+  cut: AbortSignal | undefined,
 ): Promise<{ output: unknown } | undefined> {
   const { config, setup, thread } = visit;
   // As a runnable of its own, so that a model which it calls stays out of the streams.
   const run = (signal: AbortSignal): Promise<unknown> =>
     RunnableLambda.from(async () => ({
       verdict: await guardrail.execute({ ...own, messages: thread, context: config.context, signal } as T),
-    })).invoke(guardrail.name, {
-      ...config,
-      runId: undefined,
-      runName: guardrail.name,
-      tags: HIDDEN_TAGS,
-      signal,
-    });
+    })).invoke(guardrail.name, hidden({ ...config, runId: undefined, runName: guardrail.name, signal }));
   try {
-    const { verdict } = (await withDeadline(run, setup.limits.toolTimeoutMs, config.signal, setup.env)) as {
+    const { verdict } = (await withDeadline(run, setup.limits.toolTimeoutMs, cut, setup.env)) as {
       verdict: unknown;
     };
     if (!isRecord(verdict) || typeof verdict.tripwireTriggered !== "boolean") {
@@ -46,7 +41,7 @@ async function judge<T>(
     }
     return verdict.tripwireTriggered ? { output: verdict.outputInfo } : undefined;
   } catch (error) {
-    config.signal?.throwIfAborted();
+    cut?.throwIfAborted();
     if (error instanceof Error && isGraphBubbleUp(error)) throw error;
     return { output: { error: diagnose(error, setup.env.now()).message } };
   }
@@ -59,9 +54,11 @@ async function pass<T>(
   guardrails: readonly Guardrail<T>[],
   own: Own<T>,
 ): Promise<boolean> {
+  // Even a run whose time is up has an answer to check.
+  const cut = stage === "input" ? visit.signal : visit.config.signal;
   const tripped = await new Promise<Tripwire | undefined>((resolve, reject) => {
     const verdicts = guardrails.map(async (guardrail) => {
-      const trip = await judge(visit, guardrail, own);
+      const trip = await judge(visit, guardrail, own, cut);
       const copy = trip && toJson(trip.output, LARGEST_OUTPUT);
       if (copy)
         resolve({
@@ -86,7 +83,8 @@ export async function guardInput(visit: Visit, parallel: boolean): Promise<void>
   const guardrails = setup.guardrails.input.filter(({ runInParallel = false }) => runInParallel === parallel);
   if (guardrails.length === 0 || ledger.cleared || ledger.stop?.reason === "guardrail") return;
   const { objective, facts } = ledger.input;
-  const passed = await pass(visit, "input", guardrails, { input: objective, facts: structuredClone(facts) });
+  const subject = { input: objective, facts: structuredClone(facts) };
+  const passed = await visit.untilStop(() => pass(visit, "input", guardrails, subject));
   if (passed && parallel) visit.record({ type: "cleared" });
 }
 

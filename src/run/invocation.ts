@@ -20,6 +20,15 @@ export class Invocation {
   private run?: Run;
   private unlock?: (finished: boolean) => void;
 
+  /** It goes on with a run that an earlier start of the subgraph left unfinished. */
+  adopted = false;
+
+  /** `parentResume` is what a parent graph was resumed with. */
+  constructor(
+    readonly startedAt: number = Infinity,
+    readonly parentResume?: unknown,
+  ) {}
+
   static of(config: LangGraphRunnableConfig): Invocation {
     return config.configurable?.[Invocation.KEY] ?? new Invocation();
   }

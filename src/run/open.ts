@@ -1,22 +1,25 @@
 import { isWrite } from "../core/shapes.js";
 import { expand } from "../memory/expand.js";
 import type { Ledger } from "../memory/ledger.js";
-import { type GoalState, sentCalls, type Task } from "../memory/task.js";
+import type { GoalState, Task } from "../memory/task.js";
 import { downstreamOf } from "../memory/trouble.js";
 import { canAskPerson } from "./retry.js";
 import { skipWithDependants } from "./skip.js";
 import type { Visit } from "./visit.js";
 
-/** Why the task is of no more use to its own goal. */
-function whyPointless({ goal, denied, gaveUpBecause, finished }: GoalState, task: Task): string | undefined {
-  if (denied) return "a call of its goal was rejected";
-  const stands = (one: Task): boolean =>
-    one.step.tool === task.step.tool && sentCalls(one).some(({ undo }) => undo === "failed");
-  if (task.added && isWrite(task.effect) && finished.some(stands))
-    return "the write that it replaces could not be undone";
-  return goal.atomic && gaveUpBecause && isWrite(task.effect)
-    ? "its goal is atomic and can no longer be achieved"
-    : undefined;
+/** Why the task is of no more use to its goal. A write that must not happen is skipped whoever else waits for it. */
+function whyPointless(
+  ledger: Ledger,
+  { goal, denied, gaveUpBecause, undoFailed }: GoalState,
+  task: Task,
+): string | undefined {
+  const writes = isWrite(task.effect);
+  if (writes && task.added && undoFailed) return "the write that it replaces could not be undone";
+  const why = denied
+    ? "a call of its goal was rejected"
+    : goal.atomic && gaveUpBecause && writes && "its goal is atomic and can no longer be achieved";
+  if (!why || (denied && writes)) return why || undefined;
+  return downstreamOf(ledger, [task]).every(({ step }) => step.goal === goal.id) ? why : undefined;
 }
 
 /** A step none of whose calls was sent has not started, so its goal's failure holds it and a detour may replace it. */
@@ -32,8 +35,8 @@ export function openTask(visit: Visit, task: Task): boolean {
   const { ledger } = visit;
   const goal = ledger.goal(task.step.goal);
   if (isWrite(task.effect) && goal.holds.size > 0) return false;
-  const pointless = whyPointless(goal, task);
-  if (pointless && downstreamOf(ledger, [task]).every(({ step }) => step.goal === task.step.goal)) {
+  const pointless = whyPointless(ledger, goal, task);
+  if (pointless) {
     skipWithDependants(visit, task, pointless);
     return false;
   }

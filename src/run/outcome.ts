@@ -52,7 +52,10 @@ function recordError(visit: Visit, made: Made, fault: Fault, error: unknown): vo
     );
   }
   if (error instanceof Misuse) throw error;
-  const raw = tool === THINK && error instanceof DeadlineError ? unsummarised(call.args) : undefined;
+  const timedOut =
+    error instanceof DeadlineError ||
+    (error instanceof Stop && error.reason === "modelError" && /timed out/i.test(error.message));
+  const raw = tool === THINK && timedOut ? unsummarised(call.args) : undefined;
   if (raw !== undefined) {
     flag(
       visit,

@@ -6,6 +6,7 @@ import type { Ledger } from "../memory/ledger.js";
 import { uuidOf } from "../memory/shelf.js";
 import { type Review, reviewRequest, takeDecisions } from "./approval.js";
 import { idOf } from "./call-id.js";
+import { Invocation } from "./invocation.js";
 import { resumeValue, spendResumeValue } from "./pregel.js";
 import type { Visit } from "./visit.js";
 
@@ -27,8 +28,11 @@ export function nextToAsk(ledger: Ledger): Review[] {
 export async function takeAnswer(visit: Visit, at: number): Promise<void> {
   const { ledger, config } = visit;
   const { pause } = ledger;
-  const given = pause?.at === at ? resumeValue(config, pause.id) : undefined;
-  if (!pause || given === undefined) return;
+  const { adopted, parentResume, startedAt } = Invocation.of(config);
+  // An invocation that began before the question was asked, and waited its turn, cannot bring the answer.
+  if (!pause || (pause.at !== at && !adopted) || (pause.time ?? 0) > startedAt) return;
+  const given = resumeValue(config, pause.id) ?? (adopted ? parentResume : undefined);
+  if (given === undefined) return;
   await spendResumeValue(config);
   const copy = toJson(given);
   const answer = "value" in copy ? copy.value : null;
@@ -46,7 +50,14 @@ export async function ask(visit: Visit, waiting: readonly Review[], at: number):
   const calls = waiting.map(({ task, call }) => idOf(task, call));
   const unchanged = canonical(ledger.pause?.calls) === canonical(calls) ? ledger.pause : undefined;
   const id = unchanged?.id ?? uuidOf(`${run.id}/pause/${ledger.visits}`).replaceAll("-", "");
-  const pause: EntryOf<"pause"> = { type: "pause", id, kind, at, calls };
+  const pause: EntryOf<"pause"> = {
+    type: "pause",
+    id,
+    kind,
+    at,
+    time: unchanged?.time ?? visit.setup.env.now(),
+    calls,
+  };
   await spendResumeValue(config);
   visit.record(pause);
   await visit.commit();

@@ -45,6 +45,15 @@ function objection(visit: Visit, task: Task, call: Call, key: string): Fault | u
   return repeat && neverSent(repeat.kind, `Not sent, because it ${repeat.reason}`);
 }
 
+function reuse(visit: Visit, task: Task, call: Call, { value = null, artifact, sequence = 0 }: Call): void {
+  const { id, goal, tool } = task.step;
+  if (sequence < visit.ledger.history.lastWrite) {
+    const message = `"${id}" got an earlier result of ${tool}, from before a write. If the tool only reads, declare that with withTraits and it is called again.`;
+    visit.flag({ kind: "unknownEffect", message, goal, step: id });
+  }
+  visit.record({ type: "result", ...idOf(task, call), value, artifact, ms: 0 });
+}
+
 /** Makes one attempt, and returns its fault if the service is to answer for it. */
 async function send(
   visit: Visit,
@@ -92,7 +101,7 @@ async function sendIfAdmitted(
   key: string,
 ): Promise<Wait | undefined> {
   const service = serviceOf(tool, call.args);
-  const hindrance = admit(visit, task, call, service);
+  const hindrance = admit(visit, task, call, service, key);
   if (hindrance && "until" in hindrance) return hindrance;
   if (hindrance) return void recordFault(visit, task, call, hindrance, 0);
   let fault: Fault | undefined;
@@ -133,8 +142,7 @@ export async function perform(visit: Visit, task: Task, call: Call): Promise<Wai
   const fault = objection(visit, task, call, key);
   const earlier = first ? reusableCall(visit.ledger, task, key) : undefined;
   if (fault) recordFault(visit, task, call, fault, 0);
-  else if (earlier)
-    visit.record({ type: "result", ...id, value: earlier.value ?? null, artifact: earlier.artifact, ms: 0 });
+  else if (earlier) reuse(visit, task, call, earlier);
   else if (asks) visit.record({ type: "review", ...id });
   else if (first && isWrite(task.effect) && mustWaitAgain(visit.ledger, task))
     visit.record({ type: "unopen", task: task.number });

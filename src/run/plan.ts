@@ -28,7 +28,11 @@ function slipOf(ledger: Ledger, { step, note = "" }: Task): Slip {
       : reference
         ? [{ ...reference, path: [] }]
         : [];
-  return { step, reference: note, result: source && lookupFor(ledger, step.goal)(source) };
+  return {
+    step: structuredClone(step),
+    reference: note,
+    result: source && lookupFor(ledger, step.goal)(source),
+  };
 }
 
 async function askForPlan(visit: Visit, log: readonly Failure[]): Promise<void> {
@@ -41,8 +45,8 @@ async function askForPlan(visit: Visit, log: readonly Failure[]): Promise<void> 
   const request: Omit<PlanRequest, "rejected"> = {
     ...commonRequest(visit, log, false),
     messages: visit.thread,
-    goals: [...ledger.goals.values()].map(({ goal }) => goal),
-    remaining: ledger.tasks.filter(isUnstarted).map(({ step }) => step),
+    goals: structuredClone([...ledger.goals.values()].map(({ goal }) => goal)),
+    remaining: structuredClone(ledger.tasks.filter(isUnstarted).map(({ step }) => step)),
     slips: ledger.slips.map((task) => slipOf(ledger, task)),
   };
   const { reason = "", answer } = ledger.objection ?? {};

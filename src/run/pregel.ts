@@ -15,6 +15,9 @@ const NO_TASK = "00000000-0000-0000-0000-000000000000";
 /** The config key that keeps the caller's `recursionLimit` for graphs that tools run. */
 export const CALLERS_LIMIT = "__detour_recursion_limit";
 
+/** Config keys that keep a nested graph's chunks out of its parent's stream. */
+export const OWN_STREAM: Record<string, unknown> = { __pregel_stream: undefined };
+
 export function saverOf(config: RunnableConfig): BaseCheckpointSaver | undefined {
   return config.configurable?.__pregel_checkpointer;
 }
@@ -46,6 +49,26 @@ export function isNested(config: RunnableConfig | undefined): boolean {
 export function resumeValue({ configurable = {} }: RunnableConfig, id: string): unknown {
   const byId = configurable.__pregel_resume_map;
   return byId && Object.keys(byId).length > 0 ? byId[id] : configurable.__pregel_scratchpad?.nullResume;
+}
+
+/** What a parent graph was resumed with, read from the config that it invokes this graph with. */
+export function parentResumeValue(config: RunnableConfig | undefined): unknown {
+  return config?.configurable?.__pregel_scratchpad?.nullResume;
+}
+
+/** For a node of a subgraph: the path of node names down to the subgraph, and the parents' checkpoints. */
+export function placeInParent({
+  configurable = {},
+}: RunnableConfig): { node: string; checkpoint: string } | undefined {
+  const path = String(configurable.checkpoint_ns ?? "")
+    .split("|")
+    .slice(0, -1);
+  const above = Object.entries(configurable.checkpoint_map ?? {}).filter(([ns]) => ns !== path.join("|"));
+  if (path.length === 0) return undefined;
+  return {
+    node: path.map((part) => part.split(":")[0]).join("|"),
+    checkpoint: above.map(([, id]) => id).join("|"),
+  };
 }
 
 /** Erases the stored resume value here and in parent graphs, where it would answer the next question too. */

@@ -1,3 +1,4 @@
+import { frozen } from "../core/json.js";
 import type { Failure } from "../core/shapes.js";
 import type { ToolInfo } from "../core/toolbox.js";
 import { failureOf } from "../memory/failure-log.js";
@@ -14,8 +15,8 @@ export type CommonRequest = Omit<
 function finishedStep({ step, calls, result }: Task): FinishedStep {
   return {
     ...step,
-    args: step.forEach ? step.args : (calls.get(0)?.args ?? step.args),
-    result: result?.value,
+    args: frozen(step.forEach ? step.args : (calls.get(0)?.args ?? step.args)),
+    result: frozen(result?.value),
   };
 }
 
@@ -42,11 +43,11 @@ export function commonRequest(
   const logged = new Map(log.map((failure) => [failure.id, failure]));
   const failures = [...ledger.failures.values()].map((record) => ({
     ...(logged.get(record.id) ?? failureOf(record)),
-    args: record.call.args,
+    args: frozen(record.call.args),
   }));
   const request = {
     objective: ledger.input.objective,
-    facts: ledger.input.facts,
+    facts: frozen(ledger.input.facts),
     failures,
     completed: ledger.finished.filter(({ result }) => result).map(finishedStep),
     detours: ledger.detours,

@@ -50,8 +50,8 @@ export function canAskPerson({ toolbox }: Visit, task: Task): boolean {
 function settleDelayOf(visit: Visit, task: Task, call: Call, fault: Fault): number | undefined {
   const { retry, env } = visit.setup;
   const traits = visit.toolbox.get(task.step.tool)?.traits;
-  const settles = isWrite(task.effect) || (task.effect === undefined && traits?.confirm !== undefined);
-  if (!traits || !settles || !(fault.mayHaveApplied || call.fault?.mayHaveApplied)) return undefined;
+  if (!traits || !isWrite(task.effect) || !(fault.mayHaveApplied || call.fault?.mayHaveApplied))
+    return undefined;
   // A request that is still on its way gets the length of a backoff to land before `confirm` looks for it.
   if (traits.confirm)
     return retryDelay({ ...retry, retries: Infinity }, call.faults + 1, undefined, env.random());
@@ -71,9 +71,13 @@ function flagMark(visit: Visit, task: Task, call: Call, fault: Fault): void {
 
 /** Records a failure of a call. One that has just been attempted may get a retry, or have its doubt settled. */
 export function recordFault(visit: Visit, task: Task, call: Call, fault: Fault, ms: number): void {
-  const attempted = call.state === "started" && !visit.ledger.halted;
-  const retryIn = attempted ? retryDelayOf(visit, task, call, fault, call.faults + 1) : undefined;
-  const settleIn = attempted && retryIn === undefined ? settleDelayOf(visit, task, call, fault) : undefined;
+  const retryIn =
+    call.state === "started" && !visit.ledger.halted
+      ? retryDelayOf(visit, task, call, fault, call.faults + 1)
+      : undefined;
+  const unsettled =
+    retryIn === undefined && (call.state === "started" || call.state === "ready") && !visit.signal.aborted;
+  const settleIn = unsettled ? settleDelayOf(visit, task, call, fault) : undefined;
   if (retryIn !== undefined) flagMark(visit, task, call, fault);
   const at = visit.setup.env.now();
   const next =

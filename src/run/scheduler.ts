@@ -26,6 +26,8 @@ class Scheduler {
   private readonly ready: TinyQueue<Task>;
   /** Calls of steps that have started. They go before new steps. */
   private readonly jobs = new TinyQueue<Job>([], (a, b) => a.order - b.order);
+  /** Retries go after new steps, so that a run of bad records does not keep a service from its good ones. */
+  private readonly retries = new TinyQueue<Job>([], (a, b) => a.order - b.order);
   private readonly waits = new Set<() => void>();
   private readonly released = new Set<Task>();
   private running = 0;
@@ -86,7 +88,8 @@ class Scheduler {
     { until, onChange }: Partial<Wait> = { until: call.retryAt },
   ): void {
     const { env } = this.visit.setup;
-    const push = (): void => this.jobs.push({ task, call, order: this.queued++ });
+    const push = (): void =>
+      (call.faults > 0 ? this.retries : this.jobs).push({ task, call, order: this.queued++ });
     if (until === undefined || until <= env.now()) {
       push();
       return;
@@ -106,7 +109,7 @@ class Scheduler {
 
   private fill(): void {
     while (!this.stopping && this.running < this.visit.setup.limits.concurrency) {
-      const job = this.jobs.pop();
+      const job = this.jobs.pop() ?? (this.ready.length === 0 ? this.retries.pop() : undefined);
       const task = job ? undefined : this.ready.pop();
       if (job) void this.work(job);
       else if (task) this.open(task);
@@ -151,10 +154,13 @@ class Scheduler {
 export async function drain(visit: Visit): Promise<void> {
   await visit.untilStop(() => new Scheduler(visit).drain());
   if (!visit.ledger.halted) return;
-  // A call that was waiting for its retry, or to be settled, has failed for good.
+  // A call that was waiting for its retry has failed for good. A doubt is still settled, since that sends nothing.
   for (const task of visit.ledger.tasks.filter(({ status }) => status === "running")) {
     for (const call of task.calls.values()) {
-      if ((isDue(call) || call.state === "reviewing") && call.fault)
+      if (call.state === "ready" && call.fault) recordFault(visit, task, call, call.fault, 0);
+      if (call.state === "settling" && !visit.signal.aborted)
+        await visit.untilStop(() => perform(visit, task, call));
+      if ((call.state === "settling" || call.state === "reviewing") && call.fault)
         recordFault(visit, task, call, call.fault, 0);
     }
   }

@@ -1,3 +1,4 @@
+import { withDefaults } from "../core/toolbox.js";
 import type { Call, GoalState, Task } from "../memory/task.js";
 import { finishedWrites, hasDoubt, otherUser } from "../planner/undoable.js";
 import { retryDelay } from "../resilience/backoff.js";
@@ -24,7 +25,11 @@ async function undoCall(visit: Visit, task: Task, call: Call): Promise<string | 
   visit.record({ type: "undoStart", ...idOf(task, call) });
   await visit.secure();
   const send = (own: AbortSignal): unknown =>
-    undo(structuredClone(call.value), structuredClone(call.args), callbackInfo(visit, task, call, own));
+    undo(
+      structuredClone(call.value),
+      structuredClone(withDefaults(visit.toolbox.get(task.step.tool), call.args)),
+      callbackInfo(visit, task, call, own),
+    );
   for (let attempt = 1; ; attempt += 1) {
     try {
       await withDeadline(send, timeoutMs, signal, env);
@@ -64,7 +69,7 @@ export async function rollBack(visit: Visit): Promise<void> {
   );
   const leaving = new Set<GoalState>(missed.filter((goal) => !hasDoubt(goal)));
   for (const goal of missed) {
-    const writes = finishedWrites(visit, goal);
+    const writes = finishedWrites(goal);
     const undone = writes.filter((task) => {
       const user = otherUser(ledger, task, leaving);
       const why = leaving.has(goal)

@@ -10,7 +10,7 @@ import type { Toolbox } from "../core/toolbox.js";
 import type { Entry } from "../memory/entries.js";
 import type { Ledger } from "../memory/ledger.js";
 import type { ModelClient, ModelHost } from "../planner/model/client.js";
-import { type Host, MEMORY, type Memory } from "../planner/seam.js";
+import { type Host, MEMORY, type Memory, type Planner } from "../planner/seam.js";
 import { diagnoseWith } from "../resilience/faults.js";
 import { Activity } from "./activity.js";
 import { modelStop, spendingOf, spentBetween } from "./budget.js";
@@ -32,6 +32,8 @@ export class Visit implements Host {
   readonly systemPrompt?: string;
   /** The visit of the agent that called this one as a tool. */
   readonly parent?: Visit;
+  /** Planners whose model has failed in this visit, and that other goals need not wait for. */
+  readonly silent = new Set<Planner>();
   readonly activity = new Activity();
   /** Fires when the caller aborts, or with a `Stop` when the run's time is up. */
   readonly signal: AbortSignal;
@@ -52,6 +54,7 @@ export class Visit implements Host {
     this.memory = setup.ladder.map((planner) => Reflect.get(planner, MEMORY)).find(Boolean);
     this.systemPrompt = setup.systemPrompt;
     this.parent = config.configurable?.[PARENT];
+    this.redactor.learn(config.context);
     this.signal = this.controller.signal;
     setMaxListeners(0, this.signal);
     this.since = setup.env.now();

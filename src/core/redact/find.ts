@@ -27,6 +27,9 @@ const URL_USER = /:\/\/([^\s/?#:"<>]*)(?::([^\s/?"<>]*))?@/g;
 const WEBHOOK =
   /(hooks\.slack\.com\/services\/|discord(?:app)?\.com\/api\/webhooks\/|api\.telegram\.org\/bot)([\w:-]+(?:\/[\w-]{8,99}){0,2})/g;
 const ECHOED_KEY = /\bapi key(?: provided| is)?:? ["'`]?([\w*-]+)/gi;
+const IN_PROSE = /\b(?:token|secret|password|passphrase) (?:is )?(["'`]?)([\w.~+/=@!#$%^&*-]{6,200})/gi;
+const COMMAND_USER = /\s(?:-u|--user)[ =]["']?[^\s:"']{1,100}:([^\s"']+)/g;
+const APP_ID = /[?&]appid=([\w-]{12,})/gi;
 const SCHEME_TOKEN = /\b(bearer|basic) {1,4}([\w.~+/=-]+)/gi;
 
 /** Where a text holds credentials, going by their look and by the names before them. */
@@ -42,6 +45,14 @@ export function findSecrets(text: string): Span[] {
   for (const match of text.matchAll(ECHOED_KEY)) {
     const [, key = ""] = match;
     if (looksRandom(key) && /\d/.test(key)) addTail(match, key);
+  }
+  for (const match of [...text.matchAll(COMMAND_USER), ...text.matchAll(APP_ID)]) {
+    if (!/^\d+$/.test(match[1] ?? "")) addTail(match, match[1] ?? "");
+  }
+  for (const match of text.matchAll(IN_PROSE)) {
+    const [whole, quote, value = ""] = match;
+    const mixed = value.length >= 12 && /\d/.test(value) && /[a-z]/.test(value) && /[A-Z]/.test(value);
+    if (mixed || (quote && /^pass/i.test(whole))) addTail(match, value);
   }
   for (const match of text.matchAll(URL_USER)) {
     const [, user = "", password] = match;

@@ -10,6 +10,14 @@ function neededApproval({ toolbox }: Knowledge, { step, calls, approval }: Task)
   return calls.size === 0 || [...calls.values()].some(({ approved, attempts }) => approved || attempts === 0);
 }
 
+/** The goal's steps that earlier detours and plans replaced. Their need for approval outlives them. */
+export function replacedEarlier(tasks: readonly Task[]): Task[] {
+  return tasks.filter(
+    ({ status, failure }) =>
+      status === "dropped" || status === "undone" || (failure && !failure.open && status !== "done"),
+  );
+}
+
 const nameOf = ({ step }: TaskSpec): string => `${step.id} ${step.tool}`;
 
 /**

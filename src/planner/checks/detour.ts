@@ -5,10 +5,11 @@ import { isDead, isInDoubt, isUnstarted, type Task } from "../../memory/task.js"
 import { ownFailures, type Trouble } from "../../memory/trouble.js";
 import type { Knowledge } from "../seam.js";
 import { vetUndo } from "../undoable.js";
-import { inheritApproval } from "./approval.js";
-import { cover, hasFinishedElements } from "./cover.js";
+import { inheritApproval, replacedEarlier } from "./approval.js";
+import { coverAll } from "./cover.js";
 import { type Distrust, distrustOf, withoutResults, withRedone } from "./distrust.js";
 import { type Agendas, graphProblems, isTask } from "./graph.js";
+import { leftOpen } from "./leave.js";
 import { markAdded, withLeft, writeLosses } from "./replace.js";
 import {
   duplicates,
@@ -99,27 +100,6 @@ function agendasOf(
   return { agendas, listed: listed.set(goal, agendas.get(goal) ?? []), added };
 }
 
-/** Links the detour to the goal's failed `forEach` steps, and says which failed elements it leaves out. */
-function coverAll(
-  ledger: Ledger,
-  failed: readonly Task[],
-  added: readonly TaskSpec[],
-  ids: ReadonlySet<string>,
-): Problems & { losses: string[] } {
-  const bare = failed.filter(
-    (task) => task.failure && task.step.forEach && !cover(task, added) && hasFinishedElements(ledger, task),
-  );
-  return {
-    problems: bare
-      .filter(({ step }) => ids.has(step.id))
-      .map(
-        ({ step }) =>
-          `Step "${step.id}" would lose its finished elements. Use "forEach": "${step.forEach}", and only the failed elements will run.`,
-      ),
-    losses: bare.map(({ step }) => `no step covers the failed elements of "${step.id}"`),
-  };
-}
-
 interface Takes {
   undone: Task[];
   distrust: Distrust;
@@ -142,14 +122,21 @@ async function vetSteps(
   });
   const failed = ownFailures(trouble.goal);
   const ids = new Set(steps.map(({ id }) => id));
-  const left = failed.filter(({ step }) => detour.leaves?.includes(step.id) && !ids.has(step.id));
+  const left = leftOpen(ledger, trouble, steps, detour.leaves);
   const problems = [
     ...earlier,
     ...duplicates(
       steps.map(({ id }) => id),
       "step",
     ),
-    ...steps.flatMap((step) => idProblems(ledger, step, trouble)),
+    ...steps
+      .filter(({ id }) => !distrust.elsewhere.some(({ step }) => step.id === id))
+      .flatMap((step) => idProblems(ledger, step, trouble)),
+    ...distrust.blamed
+      .filter(({ step }) => step.goal !== goal && !ids.has(step.id))
+      .map(
+        ({ step }) => `"${step.id}" belongs to another goal, so give its id to the step that replaces it.`,
+      ),
     ...(left.length > 0 && left.length === failed.length
       ? ["The detour leaves every failed step as it is."]
       : []),
@@ -159,7 +146,11 @@ async function vetSteps(
   const before = unfinishedOf(known, goal);
   const { agendas, listed, added } = agendasOf(known, goal, specs, left);
   const agenda = agendas.get(goal) ?? [];
-  inheritApproval(known, [...new Set([...undone, ...trouble.lost, ...before])], agenda);
+  inheritApproval(
+    known,
+    [...new Set([...replacedEarlier(trouble.goal.tasks), ...undone, ...trouble.lost, ...before])],
+    agenda,
+  );
   // What failed on distrusted input is redone whole, not only for its failed elements.
   const covered = coverAll(
     ledger,
@@ -189,6 +180,7 @@ async function vetSteps(
     blamed: numbers(distrust.blamed),
     derived: numbers(distrust.derived),
     tainted: numbers(distrust.writes),
+    unopen: numbers(distrust.unsent),
   };
   const losses = [
     ...(detour.givesUp ? [detour.givesUp] : []),

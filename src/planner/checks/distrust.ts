@@ -13,6 +13,10 @@ export interface Distrust {
   writes: Task[];
   /** The goal's failed steps that were built on them. */
   failed: Task[];
+  /** Other goals' failed steps that were. */
+  elsewhere: Task[];
+  /** Steps that have their arguments from them, but have sent nothing yet. */
+  unsent: Task[];
   problems: string[];
 }
 
@@ -23,7 +27,15 @@ export function distrustOf(
   ids: readonly string[],
   undone: readonly Task[],
 ): Distrust {
-  const found: Distrust = { blamed: [], derived: [], writes: [], failed: [], problems: [] };
+  const found: Distrust = {
+    blamed: [],
+    derived: [],
+    writes: [],
+    failed: [],
+    elsewhere: [],
+    unsent: [],
+    problems: [],
+  };
   for (const id of new Set(ids)) {
     const task = ledger.current.get(id);
     if (task?.result && !isWrite(task.effect)) found.blamed.push(task);
@@ -38,6 +50,9 @@ export function distrustOf(
       if (ledger.current.get(task.step.id) !== task) continue;
       if (isWrite(task.effect) && (sentCalls(task).length > 0 || isInDoubt(task))) found.writes.push(task);
       else if (lost.includes(task) && !isDead(task)) found.failed.push(task);
+      else if (task.failure?.open) found.elsewhere.push(task);
+      else if (task.status === "running" && [...task.calls.values()].every(({ attempts }) => attempts === 0))
+        found.unsent.push(task);
       else if (task.status === "running")
         found.problems.push(`"${task.step.id}" is under way on the result of "${step.id}".`);
       else if (task.result) {
@@ -53,7 +68,7 @@ export function distrustOf(
 /** The steps that are redone though the detour does not restate them, and the detour's own, in running order. */
 export function withRedone(
   ledger: Ledger,
-  { blamed, derived, failed }: Distrust,
+  { blamed, derived, failed, elsewhere }: Distrust,
   goal: string,
   steps: readonly Step[],
 ): Step[] {
@@ -65,7 +80,7 @@ export function withRedone(
   const onlyReplaces = steps.every(({ id }) => replacing.has(id) || ledger.current.has(id));
   const gone = new Set(blamed.map(({ step }) => step.id).filter((id) => !listed.has(id)));
   const redone: Step[] = [];
-  for (const { step } of [...derived, ...(onlyReplaces ? failed : [])].filter(
+  for (const { step } of [...derived, ...elsewhere, ...(onlyReplaces ? failed : [])].filter(
     (task) => !listed.has(task.step.id),
   )) {
     if (step.goal === goal && dependenciesOf(step).some((id) => gone.has(id))) gone.add(step.id);

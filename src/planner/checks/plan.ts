@@ -4,8 +4,9 @@ import type { Revision, TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { type GoalState, isDead, isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
-import { inheritApproval } from "./approval.js";
+import { inheritApproval, replacedEarlier } from "./approval.js";
 import { type Agendas, graphProblems, isTask } from "./graph.js";
+import { writeLosses } from "./replace.js";
 import {
   duplicates,
   mergeInto,
@@ -22,6 +23,8 @@ import {
 export interface AcceptedPlan {
   revision: Revision;
   answer?: string;
+  /** What goals no longer deliver, because the plan drops their writes. */
+  losses: [goal: string, loss: string][];
 }
 
 const ONLY_GOAL = "main";
@@ -110,7 +113,7 @@ export async function vetPlan(
     ...named.problems,
     ...steps.flatMap((step) => idProblems(ledger, step)),
   ];
-  if (!ledger.planned && steps.length === 0 && !plan.answer && goals.size + ledger.goals.size === 0) {
+  if (!ledger.planned && steps.length === 0 && !plan.answer?.trim() && goals.size + ledger.goals.size === 0) {
     problems.push("The plan has neither steps nor an answer. Give one of them.");
   }
   if (problems.length > 0) return { problems };
@@ -125,10 +128,9 @@ export async function vetPlan(
     ]),
   );
   for (const [goal, agenda] of agendas) {
-    const open = ledger.goals
-      .get(goal)
-      ?.tasks.filter((task) => isUnstarted(task) || (isDead(task) && task.failure && !task.failure.mended));
-    inheritApproval(known, open ?? [], agenda);
+    // A new goal could be meant to stand in for any other.
+    const tasks = ledger.goals.get(goal)?.tasks ?? ledger.tasks;
+    inheritApproval(known, [...replacedEarlier(tasks), ...unfinishedOf(known, goal)], agenda);
   }
   const faults = [
     await newStepProblems(known, agendas, (id) => goals.get(id) ?? ledger.goals.get(id)?.goal, proposed),
@@ -138,5 +140,8 @@ export async function vetPlan(
   ].flat();
   if (faults.length > 0) return { problems: faults };
   const revision = toRevision(agendas, [...goals.values()], plan.more && steps.length > 0);
-  return { revision, answer: steps.length === 0 ? plan.answer : undefined };
+  const losses = [...agendas].flatMap(([goal, agenda]) =>
+    writeLosses(unfinishedOf(known, goal), agenda).map((loss): [string, string] => [goal, loss]),
+  );
+  return { revision, losses, answer: steps.length === 0 && plan.answer?.trim() ? plan.answer : undefined };
 }

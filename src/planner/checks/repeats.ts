@@ -32,19 +32,31 @@ function refutedTool(ledger: Ledger, spec: TaskSpec): Repeat | undefined {
   return undefined;
 }
 
+/** While a detour is checked, the writes that it will undo are marked as distrusted. */
+function isUndone({ task, call }: PastCall): boolean {
+  return call.undo === "done" || (isWrite(task.effect) && task.status === "distrusted");
+}
+
+function isDoubtful({ task, call }: PastCall): boolean {
+  return call.state !== "done" && call.fault !== undefined && inDoubt(task.effect, call.fault);
+}
+
 function repeatedWrite(spec: TaskSpec, { task, call }: PastCall): Repeat | undefined {
-  const doubtful = call.state !== "done" && call.fault !== undefined && inDoubt(task.effect, call.fault);
   const happens = (isWrite(task.effect) || isWrite(spec.effect)) && call.state !== "failed";
-  if (!doubtful && !happens) return undefined;
+  if (!isDoubtful({ task, call }) && !happens) return undefined;
   const state = call.state === "done" ? "has already happened" : "may have happened";
   return { kind: "conflict", reason: `repeats the call of step "${task.step.id}", which ${state}.` };
 }
 
 /** The repeat check for one call. `self` is that call, once it exists. */
 export function repeatOf(ledger: Ledger, spec: TaskSpec, key: string, self?: Call): Repeat | undefined {
-  const past = ledger.history.of(key).filter(({ call }) => call !== self && call.attempts > 0);
-  // The first plan may repeat its own calls on purpose, but not a write that a detour has made in the meantime.
-  const write = past.map((one) => (spec.origin || one.task.origin) && repeatedWrite(spec, one)).find(Boolean);
+  const past = ledger.history
+    .of(key)
+    .filter((one) => one.call !== self && one.call.attempts > 0 && !isUndone(one));
+  // The first plan may repeat its own calls on purpose, but not one in doubt, nor a detour's write.
+  const write = past
+    .map((one) => (spec.origin || one.task.origin || isDoubtful(one) ? repeatedWrite(spec, one) : undefined))
+    .find(Boolean);
   if (write || !spec.origin) return write;
   const failed = past.slice(past.findLastIndex(({ call }) => call.state === "done") + 1);
   const blocker = failed.find(({ task, call }) => {
@@ -70,13 +82,12 @@ export function plannedRepeat({ ledger, toolbox }: Knowledge, spec: TaskSpec): R
 
 /** A finished call whose result a step added by a detour takes over, so that it is not made again. */
 export function reusableCall({ history }: Ledger, spec: TaskSpec, key: string): Call | undefined {
-  if (!spec.added) return undefined;
+  if (!spec.added || history.of(key).some(({ task }) => task.blamed)) return undefined;
   return history
     .of(key)
     .find(
       ({ task, call }) =>
         call.state === "done" &&
-        !task.blamed &&
         (task.effect === undefined || (history.isFresh(call) && task.status !== "distrusted")),
     )?.call;
 }

@@ -6,18 +6,21 @@ import { isTask } from "./graph.js";
 
 type Spec = TaskSpec | Task;
 
+/** A step that becomes a `forEach` makes more calls than the one that was planned. */
+const kindOf = ({ step }: Spec): string => `${step.forEach ? "each" : "one"} ${step.tool}`;
+
 /** Marks the new steps that stand for no unstarted one: matched by id and tool first, then by tool alone. */
 export function markAdded(ledger: Ledger, before: readonly Task[], specs: readonly Spec[]): TaskSpec[] {
   const spare = new Set(before.filter(isUnstarted));
-  const unmatched = specs.filter(({ step }) => {
-    const task = ledger.current.get(step.id);
-    return !(task?.step.tool === step.tool && spare.delete(task));
+  const unmatched = specs.filter((spec) => {
+    const task = ledger.current.get(spec.step.id);
+    return !(task && kindOf(task) === kindOf(spec) && spare.delete(task));
   });
-  const spareTools = new Map<string, number>();
-  for (const { step } of spare) spareTools.set(step.tool, (spareTools.get(step.tool) ?? 0) + 1);
+  const spareKinds = new Map<string, number>();
+  for (const task of spare) spareKinds.set(kindOf(task), (spareKinds.get(kindOf(task)) ?? 0) + 1);
   return unmatched.filter((spec) => {
-    const left = spareTools.get(spec.step.tool) ?? 0;
-    spareTools.set(spec.step.tool, left - 1);
+    const left = spareKinds.get(kindOf(spec)) ?? 0;
+    spareKinds.set(kindOf(spec), left - 1);
     if (left > 0 || isTask(spec)) return false;
     spec.added = true;
     return true;
@@ -35,16 +38,21 @@ export function withLeft(before: readonly Task[], own: readonly Spec[], left: re
   return agenda;
 }
 
-/** A goal with fewer writes than it had delivers less: an apology is not a refund. */
+/** A goal with fewer writes, or with no new tool for one that is gone, delivers less: an apology is not a refund. */
 export function writeLosses(before: readonly Task[], agenda: readonly Spec[]): string[] {
   const [was, is] = [before, agenda].map((list) => list.filter(({ effect }) => isWrite(effect))) as [
     Spec[],
     Spec[],
   ];
-  if (is.length >= was.length) return [];
+  const [had, has] = [was, is].map((list) => new Set(list.map(({ step }) => step.tool))) as [
+    Set<string>,
+    Set<string>,
+  ];
+  const unreplaced = [...had].some((tool) => !has.has(tool)) && [...has].every((tool) => had.has(tool));
+  if (is.length >= was.length && !unreplaced) return [];
   const stays = new Set(is.map(({ step }) => `${step.id} ${step.tool}`));
   const gone = was
     .filter(({ step }) => !stays.has(`${step.id} ${step.tool}`))
     .map(({ step }) => `"${step.id}"`);
-  return [`it has fewer writes than the steps that it replaces (${gone.join(", ")})`];
+  return [`no write takes the place of ${gone.join(", ")}`];
 }

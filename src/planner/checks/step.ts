@@ -1,4 +1,4 @@
-import { isRecord, type Json } from "../../core/json.js";
+import { isRecord, type Json, parseStructure } from "../../core/json.js";
 import { REDACTED } from "../../core/redact.js";
 import { RESERVED_IDS, referencesOf, scan, walk, wholeReference } from "../../core/references.js";
 import type { Step } from "../../core/shapes.js";
@@ -45,6 +45,10 @@ function referenceProblems(step: Step, scope: StepScope): string[] {
   const over = wholeReference(step.forEach);
   if (step.forEach !== undefined && (!over || over.root === "item")) {
     problems.push(`forEach must be one reference to an array, such as "{{search.results}}".`);
+  }
+  const listed = over?.root === "facts" ? walk(scope.facts as Json, over.path) : undefined;
+  if (listed !== undefined && !Array.isArray(typeof listed === "string" ? parseStructure(listed) : listed)) {
+    problems.push(`forEach needs an array, and ${over?.text} is none.`);
   }
   for (const { root, path, text } of referencesOf(step)) {
     if (root === "item" && step.forEach === undefined) problems.push(`${text} needs forEach on the step.`);

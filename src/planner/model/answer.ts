@@ -1,6 +1,6 @@
 import type { BaseMessage } from "@langchain/core/messages";
 import { referencesOf } from "../../core/references.js";
-import type { Report } from "../../core/report.js";
+import type { Anomaly, Report } from "../../core/report.js";
 import type { Task } from "../../memory/task.js";
 import type { Host } from "../seam.js";
 import type { ModelClient } from "./client.js";
@@ -10,6 +10,11 @@ import { withoutThinking } from "./reply.js";
 import { fence, paragraphs, show, showAll } from "./show.js";
 
 const USUAL_ROOM = 200_000;
+
+export const RESULT_CUT: Anomaly = {
+  kind: "resultCut",
+  message: "The results were too long for the model, so it wrote the answer from a part of them.",
+};
 
 type Line = [label: string, value: unknown];
 
@@ -64,6 +69,10 @@ export function answerPrompt(host: Host, report: Report, closing?: string): Answ
       cut = results.cut;
       const ask = paragraphs(
         objective && `Request: ${objective}`,
+        fence(
+          "Input facts, in brief:",
+          showAll(Object.entries(ledger.input.facts), Math.min(free * 0.03, 2000), 300, redactor).text,
+        ),
         fence("Earlier steps, in brief:", showAll(between, Math.min(free * 0.05, 4000), 300, redactor).text),
         fence("Results:", results.text) || "There are no results.",
         report.status !== "completed" &&
@@ -73,11 +82,10 @@ export function answerPrompt(host: Host, report: Report, closing?: string): Answ
         // A small model echoes a prompt that ends in data.
         closing ?? "Now answer the request in plain sentences.",
       );
-      return promptOf({ stable: ANSWERING, systemPrompt, thread, ask, room: free * 0.12 });
+      return promptOf({ stable: ANSWERING, systemPrompt, thread, ask, room: free * 0.09 });
     },
     flagCut() {
-      const message = "The results were too long for the model, so it wrote the answer from a part of them.";
-      if (cut) host.flag({ kind: "resultCut", message });
+      if (cut) host.flag(RESULT_CUT);
     },
   };
 }

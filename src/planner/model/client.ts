@@ -21,7 +21,7 @@ type Outcome = { reply: ModelReply } | { why: string };
 /** Asks the models of the `model` option, and is the only layer that retries them. */
 export class ModelClient {
   private readonly models: Candidate[];
-  /** By label, the modes that a server turned down when a later one then worked. */
+  /** The modes that each server has turned down. */
   private readonly refusedModes = new Map<string, Mode[]>();
 
   constructor(option: ModelOption) {
@@ -52,7 +52,9 @@ export class ModelClient {
       return { why: host.diagnose(error).message };
     }
     const modes = request.shape ? modesOf(target.model) : [];
-    const refused = [...(this.refusedModes.get(label) ?? [])];
+    // A server may refuse only the user's schema, which says nothing of the library's own.
+    const memo = `${label} ${request.name === "answer"}`;
+    const refused = [...(this.refusedModes.get(memo) ?? [])];
     let messages = request.messages(undefined);
     let room = Infinity;
     let shrinks = 0;
@@ -68,8 +70,7 @@ export class ModelClient {
       const sent = await send(target, prepared, messages, request, host);
       if (sent.kind === "refusal") throw refusal(label, sent.words);
       if (sent.kind === "reply") {
-        if (refused.length > (this.refusedModes.get(label)?.length ?? 0))
-          this.refusedModes.set(label, refused);
+        if (request.shape) this.refusedModes.set(memo, refused);
         return { reply: sent.reply };
       }
 
@@ -82,12 +83,17 @@ export class ModelClient {
           `The model ${label} failed after part of its reply was streamed: ${message}`,
         );
       }
+      const modeRefused = mode !== "text" && refusesMode(sent.error, kind);
       if (kind === "contextOverflow") {
         if (++shrinks > MAX_SHRINKS) return { why: message };
         room = smallerRoom(sent.error, Math.min(room, promptLength(messages)));
+        const before = promptLength(messages);
         messages = request.messages(room);
-      } else if (mode !== "text" && refusesMode(sent.error, kind)) {
-        refused.push(mode);
+        if (promptLength(messages) >= before) return { why: message };
+      } else if (modeRefused) {
+        // An error that does not name the mode gets one more try, in the mode that no server refuses.
+        refused.push(...(modeRefused === "yes" ? [mode] : modes.filter((each) => each !== "text")));
+        if (modeRefused === "yes") this.refusedModes.set(memo, [...refused]);
       } else {
         const delay = retryable
           ? retryDelay(host.retry, attempt++, retryAfterMs, host.env.random())

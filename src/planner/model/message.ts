@@ -30,7 +30,9 @@ export function toReply(message: AIMessage, notes: WireNotes, shape: ReplyShape 
   const content = textOf(message);
   const calls = shape ? toolCalls(message) : [];
   const asked = calls.filter((call) => call.name === shape?.name);
-  const chosen = asked.length > 0 || content.includes("{") ? asked : calls;
+  // Some servers garble the name. A call of one of the user's tools, though, holds neither steps nor a response.
+  const garbled = calls.filter(({ args }) => shape?.name === "response" || /"steps"/.test(String(args)));
+  const chosen = asked.length > 0 || content.includes("{") ? asked : garbled;
   return {
     text:
       chosen

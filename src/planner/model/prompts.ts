@@ -6,6 +6,7 @@ import { type DetourRequest, type Host, hostOf, type PlanRequest } from "../seam
 import { catalogueOf } from "./catalogue.js";
 import { promptOf, roomLeft } from "./conversation.js";
 import { DETOURING, PLANNING } from "./instructions.js";
+import type { Offers } from "./offers.js";
 import { fence, paragraphs, show, showAll } from "./show.js";
 
 type Request = PlanRequest | DetourRequest;
@@ -33,7 +34,14 @@ function goalLine({ id, description, wants, given }: Goal): [string, unknown] {
 }
 
 /** What the run has done so far. `preview` is the most that one result may take. */
-function progress(host: Host, request: Request, room: number, preview: number, goal?: string): string {
+function progress(
+  host: Host,
+  request: Request,
+  room: number,
+  preview: number,
+  goal?: string,
+  onCut?: (cut: boolean) => void,
+): string {
   const { redactor } = host;
   // The last lines are the ones that stay when there is no room for all.
   const ownLast = <T extends { goal: string }>(items: readonly T[]): T[] =>
@@ -50,15 +58,18 @@ function progress(host: Host, request: Request, room: number, preview: number, g
     `facts.${name}`,
     value,
   ]);
+  const results = showAll(finished, Math.min(room * 0.7, preview * 40), preview, redactor);
+  onCut?.(results.cut);
   return paragraphs(
-    fence("Input facts:", showAll(facts, Math.min(room * 0.2, 8000), 1000, redactor).text),
-    fence(
-      "Finished steps and their results:",
-      showAll(finished, Math.min(room * 0.5, 24_000), preview, redactor).text,
-    ),
-    fence("Failure log:", showAll(failures, Math.min(room * 0.3, 12_000), 1500, redactor).text),
-    ...request.tools.flatMap(({ name, unavailable }) =>
-      unavailable ? [`Do not use ${name}. ${unavailable}`] : [],
+    fence("Input facts:", showAll(facts, Math.min(room * 0.1, 8000), 1000, redactor).text),
+    fence("Finished steps and their results:", results.text),
+    fence("Failure log:", showAll(failures, Math.min(room * 0.2, 12_000), 1500, redactor).text),
+    ...request.tools.flatMap(({ name, unavailable, down }) =>
+      unavailable
+        ? [`Do not use ${name}. ${unavailable}`]
+        : down
+          ? [`${name} is down, so use another tool if one will do.`]
+          : [],
     ),
   );
 }
@@ -101,7 +112,12 @@ function assemble(
   });
 }
 
-export function planPrompt(request: PlanRequest, room: number | undefined): BaseMessage[] {
+/** `onCut` is told whether results were cut, since the model may go on to answer from them. */
+export function planPrompt(
+  request: PlanRequest,
+  room: number | undefined,
+  onCut: (cut: boolean) => void,
+): BaseMessage[] {
   const host = hostOf(request);
   const { goals, slips, remaining, messages } = request;
   const described = goals.filter((goal) => goals.length > 1 || goal.description || goal.wants || goal.given);
@@ -119,16 +135,21 @@ export function planPrompt(request: PlanRequest, room: number | undefined): Base
       : 'Plan the next steps, with new ids. If nothing more should be done, reply {"steps":[],"answer":"..."}.';
   return assemble(request, messages, room, topic.join(" "), (left) =>
     paragraphs(
-      fence("Goals (use these ids):", showAll(described.map(goalLine), left * 0.2, 1000, host.redactor).text),
-      progress(host, request, left * 0.5, 4000),
-      fence("Steps that have not run yet:", stepLines(host, remaining, left * 0.15)),
-      fence("Wrong references:", showAll(slipped, left * 0.15, 1500, host.redactor).text),
+      fence("Goals (use these ids):", showAll(described.map(goalLine), left * 0.1, 1000, host.redactor).text),
+      progress(host, request, left * 0.7, 12_000, undefined, onCut),
+      fence("Steps that have not run yet:", stepLines(host, remaining, left * 0.1)),
+      fence("Wrong references:", showAll(slipped, left * 0.1, 1500, host.redactor).text),
       host.ledger.planned && next,
     ),
   );
 }
 
-export function detourPrompt(request: DetourRequest, room: number | undefined): BaseMessage[] {
+export function detourPrompt(
+  request: DetourRequest,
+  room: number | undefined,
+  { distrust, undo }: Offers,
+  hint: string | undefined,
+): BaseMessage[] {
   const host = hostOf(request);
   const { goal, failure, failed, remaining, budget, tools } = request;
   const { redactor } = host;
@@ -156,6 +177,10 @@ export function detourPrompt(request: DetourRequest, room: number | undefined): 
         stepLines(host, ofGoal(false), Math.min(left * 0.05, 3000)),
       ),
       DETOURING,
+      distrust.length > 0 &&
+        `If the failure shows that the result of a finished step (${distrust.join(", ")}) was wrong, add "distrust":["its id"] and give that id to a step that gets it anew.`,
+      undo.length > 0 && `To take back a finished write (${undo.join(", ")}) first, add "undo":["its id"].`,
+      hint,
       failure.assumption &&
         `This assumption failed, so do not rely on it again: ${redactor.text(failure.assumption)}`,
       looped && `To redo only the failed elements, give the replacement "forEach":"${looped.forEach}".`,

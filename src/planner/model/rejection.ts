@@ -11,13 +11,14 @@ const ABOUT_OTHER_FIELD =
   /max_(?:completion_)?tokens|temperature|top_p|reasoning_effort|\bstream|\broles?\b/i;
 
 /** Whether the error turns down the way in which JSON was asked for, so that another way may work. */
-export function refusesMode(error: unknown, kind: FailureKind): boolean {
+export function refusesMode(error: unknown, kind: FailureKind): "yes" | "perhaps" | false {
   if (OTHER_KINDS.has(kind)) return false;
   const { status, text } = details(error);
   if (ABOUT_MODEL.test(text)) return false;
   // With no status it is the client that objects, as ChatOllama does to a forced tool call.
-  if (ABOUT_MODE.test(text)) return status === undefined ? kind !== "transient" : MODE_STATUSES.has(status);
-  return status === 400 && !ABOUT_OTHER_FIELD.test(text);
+  if (ABOUT_MODE.test(text))
+    return (status === undefined ? kind !== "transient" : MODE_STATUSES.has(status)) && "yes";
+  return status === 400 && !ABOUT_OTHER_FIELD.test(text) && "perhaps";
 }
 
 const LIMIT = [

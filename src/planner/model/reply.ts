@@ -1,8 +1,9 @@
-import { canonical, isRecord } from "../../core/json.js";
+import { canonical, isRecord, type Json, parseStructure } from "../../core/json.js";
 import { parseLoose } from "./loose-json.js";
+import { withoutThinking } from "./reasoning.js";
 import { type Piece, scanReply, startsAsJson } from "./reply-scan.js";
 
-export { withoutThinking } from "./reasoning.js";
+export { withoutThinking };
 
 type Fields = Record<string, unknown>;
 type Fits = (value: Fields) => boolean;
@@ -137,4 +138,15 @@ function revises(text: string, piece: Piece, keys: ReadonlySet<string>): boolean
   const source = text.slice(piece.start, piece.end);
   if (piece.kind === "elided" && source.lastIndexOf("{") === 0) return false;
   return source.split(/[^\p{L}\p{N}_$-]+/u).some((word) => keys.has(word));
+}
+
+/** The value that a reply is, if it is valid JSON and nothing else but a fence. It may be an array. */
+export function plainJson({ text, cutOff }: { text: string; cutOff: boolean }): Json | undefined {
+  return cutOff
+    ? undefined
+    : parseStructure(
+        withoutThinking(text)
+          .trim()
+          .replace(/^```\w*|```$/g, ""),
+      );
 }

@@ -1,6 +1,7 @@
 import type { ToolInfo } from "../../core/toolbox.js";
 import { MOST_DESCRIBED } from "./catalogue.js";
 import type { ReplyShape } from "./client.js";
+import type { Offers } from "./offers.js";
 
 const text = { type: "string" };
 
@@ -45,13 +46,22 @@ export function planShape(tools: readonly ToolInfo[]): ReplyShape {
   };
 }
 
-export function detourShape(tools: readonly ToolInfo[]): ReplyShape {
+export function detourShape(tools: readonly ToolInfo[], offers: Offers): ReplyShape {
+  const lists = Object.entries(offers).flatMap(([name, ids]) =>
+    ids.length > 0 ? [[name, { type: "array", items: text }]] : [],
+  );
   return {
     name: "detour",
     description: "The steps that replace the failed step and the rest of its goal's plan.",
     schema: {
       type: "object",
-      properties: { why: text, steps: stepsOf(tools), givesUp: text, more: { type: "boolean" } },
+      properties: {
+        why: text,
+        steps: stepsOf(tools),
+        givesUp: text,
+        more: { type: "boolean" },
+        ...Object.fromEntries(lists),
+      },
       required: ["why", "steps"],
     },
   };

@@ -3,10 +3,11 @@ import type { Callbacks } from "@langchain/core/callbacks/manager";
 import type { AIMessageChunk, BaseMessage } from "@langchain/core/messages";
 import { ensureConfig, mergeConfigs } from "@langchain/core/runnables";
 import { withDeadline } from "../../resilience/deadline.js";
+import { hidden } from "./hidden.js";
 import { asAIMessage, refusalOf, textOf, toReply, usageOf } from "./message.js";
 import type { Prepared } from "./modes.js";
 import type { Target } from "./target.js";
-import { HIDDEN_TAGS, type ModelHost, type ModelReply, type ModelRequest } from "./types.js";
+import type { ModelHost, ModelReply, ModelRequest } from "./types.js";
 
 export type Sent =
   | { kind: "reply"; reply: ModelReply }
@@ -29,8 +30,8 @@ export async function send(
   // Only these are passed on: the rest, the run's context included, would become the model's call options.
   const { callbacks, tags, metadata, configurable } = ensureConfig(host.config);
   const watcher = new TokenWatcher();
-  const ours = request.visible ? { callbacks: [watcher] } : { tags: HIDDEN_TAGS };
-  const config = mergeConfigs(target.config, { callbacks, tags, metadata, configurable }, ours);
+  const merged = mergeConfigs(target.config, { callbacks, tags, metadata, configurable });
+  const config = request.visible ? mergeConfigs(merged, { callbacks: [watcher] }) : hidden(merged);
   const call = { ...config, ...options, runName: request.name, maxRetries: 0, timeout: undefined };
 
   host.signal?.throwIfAborted();

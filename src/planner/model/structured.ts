@@ -13,7 +13,7 @@ import { pathText } from "../../core/validate.js";
 import type { Host } from "../seam.js";
 import { answerPrompt } from "./answer.js";
 import type { ModelClient } from "./client.js";
-import { readReply } from "./reply.js";
+import { plainJson, readReply } from "./reply.js";
 
 /** The `responseFormat` option, read. */
 export interface ResponseFormat {
@@ -48,7 +48,8 @@ export function responseFormatOf(option: unknown): ResponseFormat {
 }
 
 /** The values in a reply that may be the response, the likeliest first. */
-function candidatesIn(value: Record<string, unknown>, { wrapped }: ResponseFormat): unknown[] {
+function candidatesIn(value: unknown, { wrapped }: ResponseFormat): unknown[] {
+  if (!isRecord(value)) return [value, ...(Array.isArray(value) && value.length === 1 ? value : [])];
   const inner = Object.values(value).filter(isRecord);
   // A tool call written as text, or one wrapper too many.
   const unwrapped = Object.keys(value).length === 1 || "arguments" in value ? inner : [];
@@ -60,12 +61,15 @@ export async function readStructured(
   reply: { text: string; cutOff: boolean },
   format: ResponseFormat,
 ): Promise<{ value: unknown; text: string } | { problem: string }> {
-  const read = readReply(reply, () => true);
+  const plain = plainJson(reply);
+  const read = plain === undefined ? readReply(reply, () => true) : { value: plain };
   if ("problem" in read) return read;
   let problem: string | undefined;
   for (const candidate of candidatesIn(read.value, format)) {
     for (const schema of format.schemas) {
-      const parsed = await parseWith(schema, candidate);
+      const parsed = await parseWith(schema, candidate).catch((error: unknown) => ({
+        issues: [{ path: [], message: String(error) }],
+      }));
       if ("value" in parsed) return { value: parsed.value, text: JSON.stringify(candidate) };
       problem ??= parsed.issues
         .slice(0, 10)

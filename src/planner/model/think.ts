@@ -10,7 +10,7 @@ import { PLACE, type Place } from "../seam.js";
 import type { ModelClient } from "./client.js";
 import { roomLeft } from "./conversation.js";
 import { THINKING } from "./instructions.js";
-import { readReply, withoutThinking } from "./reply.js";
+import { plainJson, readReply, withoutThinking } from "./reply.js";
 import { fence, paragraphs, show } from "./show.js";
 
 const USUAL_ROOM = 200_000;
@@ -55,6 +55,8 @@ async function think(
     });
 
   const text = withoutThinking(reply.text).trim();
+  const plain = as === "json" ? plainJson(reply) : undefined;
+  if (plain !== undefined) return plain;
   const read = as === "json" ? readReply(reply, () => true) : undefined;
   if (read && "value" in read) return read.value as JsonObject;
   if (!read && !reply.cutOff && text !== "") return text;
@@ -73,7 +75,7 @@ export const THINK: Tool = describeTool(
       name: "think",
       description:
         'Has you extract, compare or summarise "input" for a later step. With "as":"json" the result is an ' +
-        "object with the fields that the task names. Not needed for the final answer.",
+        'object with the fields that the task names; use "summary" for a mere summary. Not needed for the final answer.',
       schema: ThinkSchema,
     }),
     { effect: "read", cost: 0 },
@@ -82,6 +84,10 @@ export const THINK: Tool = describeTool(
 
 /** What stands in for a `think` step that timed out, if all that it had to do was to make its input shorter. */
 export function unsummarised({ task, input = null, as }: JsonObject): string | undefined {
-  const summarises = as === "summary" || (as === undefined && /^\s*summari[sz]e\b/i.test(String(task)));
+  const summarises =
+    as === "summary" ||
+    (as !== "json" &&
+      /\bsummar(?:y|i[sz]e)\b/i.test(String(task)) &&
+      !/\b(?:extract|compare|choose|decide)/i.test(String(task)));
   return summarises ? asText(input) : undefined;
 }

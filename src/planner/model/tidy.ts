@@ -1,5 +1,7 @@
 import { canonical, isRecord } from "../../core/json.js";
+import { restoreRedacted } from "../../core/redact/restore.js";
 import type { Redactor } from "../../core/redact.js";
+import { mapReferences } from "../../core/references.js";
 import { EffectSchema, type Step } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 
@@ -45,16 +47,9 @@ function restored(step: Fields, shown: readonly Step[], redactor: Redactor): Fie
   if (!isRecord(step.args)) return step;
   const same = shown.filter(({ tool }) => tool === step.tool);
   const originals = [...same.filter(({ id }) => id === step.id), ...same];
-  const restore = (value: unknown, real: unknown, seen: unknown): unknown => {
-    if (canonical(value) === canonical(seen)) return real;
-    if (!isRecord(value) || !isRecord(real) || !isRecord(seen)) return value;
-    return Object.fromEntries(
-      Object.entries(value).map(([key, part]) => [key, restore(part, real[key], seen[key])]),
-    );
-  };
   const [original] = originals;
   return original
-    ? { ...step, args: restore(step.args, original.args, redactor.value(original.args)) }
+    ? { ...step, args: restoreRedacted(step.args, original.args, redactor.value(original.args)) }
     : step;
 }
 
@@ -81,6 +76,8 @@ export interface Context {
   tools: readonly ToolInfo[];
   redactor: Redactor;
   newId(at: number): string;
+  /** The step that has finished under this id. */
+  finished(id: string): Step | undefined;
 }
 
 function tidySteps(steps: unknown, { shown, redactor, newId }: Context): unknown {
@@ -90,17 +87,49 @@ function tidySteps(steps: unknown, { shown, redactor, newId }: Context): unknown
     .map((step) => (isRecord(step) ? restored(step, shown, redactor) : step));
 }
 
-/** Benefit, `required` and defaults are the user's to set, so a model's goal keeps only what describes it. */
+/** Facts, benefit, `required` and defaults are the user's to set, so a model's goal keeps only what describes it. */
 function tidyGoal(raw: unknown, { tools }: Context): unknown {
   if (typeof raw === "string") return { id: goalId(raw), description: raw };
   if (!isRecord(raw)) return raw;
   const provided = tools.some(({ provides }) => Object.hasOwn(provides, String(raw.wants)));
-  return { ...pick(raw, ["description", "given", ...(provided ? ["wants"] : [])]), id: goalId(raw.id) };
+  return { ...pick(raw, ["description", ...(provided ? ["wants"] : [])]), id: goalId(raw.id) };
+}
+
+/** A model starts each turn's ids anew. A new call under a finished step's id gets another, as do later references. */
+function withFreshIds(steps: readonly unknown[], { finished, newId }: Context): unknown[] {
+  const renamed = new Map<string, string>();
+  const follow = <T>(template: T): T =>
+    mapReferences(template, ({ root, text }) =>
+      renamed.has(root) ? text.replace(root, renamed.get(root) as string) : text,
+    );
+  return steps.map((raw, at) => {
+    if (!isRecord(raw) || typeof raw.id !== "string") return raw;
+    const step: Fields = { ...raw, ...follow(pick(raw, ["args", "forEach"])) };
+    if (Array.isArray(raw.after)) step.after = raw.after.map((id) => renamed.get(id) ?? id);
+    const old = finished(raw.id);
+    if (!old || canonical([old.tool, old.args]) === canonical([step.tool, step.args ?? {}])) return step;
+    renamed.set(raw.id, newId(at));
+    return { ...step, id: newId(at) };
+  });
+}
+
+/** Whether a reply holds a tool call anywhere. One that does is no direct answer, whatever else it says. */
+export function holdsCall(value: unknown): boolean {
+  if (!isRecord(value)) return Array.isArray(value) && value.some(holdsCall);
+  return (
+    typeof value.tool === "string" ||
+    ("name" in value && ("arguments" in value || "args" in value)) ||
+    Object.values(value).some(holdsCall)
+  );
 }
 
 /** A model's plan in the shape of a `Plan`, with harmless departures from it put right. */
 export function tidyPlan(reply: Fields, context: Context): Fields {
-  const plan: Fields = { ...pick(reply, ["more", "answer"]), steps: tidySteps(reply.steps, context) };
+  const steps = tidySteps(reply.steps, context);
+  const plan: Fields = {
+    ...pick(reply, ["more", "answer"]),
+    steps: Array.isArray(steps) ? withFreshIds(steps, context) : steps,
+  };
   if (plan.answer !== undefined && typeof plan.answer !== "string") plan.answer = JSON.stringify(plan.answer);
   // Goals that a direct answer declares have no steps to achieve them.
   const direct = Array.isArray(plan.steps) && plan.steps.length === 0 && plan.answer !== undefined;
@@ -113,9 +142,11 @@ export function tidyPlan(reply: Fields, context: Context): Fields {
 
 export function tidyDetour(reply: Fields, context: Context): Fields {
   const detour: Fields = {
-    ...pick(reply, ["why", "givesUp", "more"]),
+    ...pick(reply, ["why", "givesUp", "more", "distrust", "undo"]),
     steps: tidySteps(reply.steps, context),
   };
+  for (const list of ["distrust", "undo"])
+    if (typeof detour[list] === "string") detour[list] = [detour[list]];
   if (Array.isArray(detour.givesUp)) detour.givesUp = detour.givesUp.join("; ");
   if (detour.givesUp === true) detour.givesUp = detour.why ?? "part of the goal";
   if (!detour.givesUp || /^(none|nothing|n\/a|no|false)\.?$/i.test(String(detour.givesUp)))

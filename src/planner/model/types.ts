@@ -5,10 +5,6 @@ import type { Env } from "../../core/env.js";
 import type { RetryPolicy } from "../../core/settings.js";
 import type { Diagnosis } from "../../resilience/classify.js";
 
-/** Marks runs whose output is not for the caller's eyes: plans, and answers that are still held back. */
-export const HIDDEN_TAG = "detour:hidden";
-export const HIDDEN_TAGS: string[] = ["nostream", HIDDEN_TAG];
-
 /** A LangChain chat model, or a name for chat completions at `OPENAI_BASE_URL`. */
 export type ChatModel = string | LanguageModelLike;
 /** A model, or several to try in order. */

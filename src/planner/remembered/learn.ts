@@ -33,8 +33,12 @@ const keyFor = ({ failure }: TakenDetour): string =>
 
 /** The keys of remembered detours that have failed in this run. */
 export function failedKeys({ ledger }: Host): Set<string> {
+  const slippedOn = ({ step }: Task): boolean =>
+    (ledger.dependants.get(step.id) ?? []).some(({ note }) => note?.startsWith(`{{${step.id}`));
+  const letDown = (task: Task): boolean =>
+    task.failure !== undefined || task.blamed === true || slippedOn(task);
   const failed = ledger.taken.filter(
-    (taken) => taken.planner === MEMORY_PLANNER && addedBy(taken).some((task) => task.failure ?? task.blamed),
+    (taken) => taken.planner === MEMORY_PLANNER && addedBy(taken).some(letDown),
   );
   return new Set(failed.map(keyFor));
 }

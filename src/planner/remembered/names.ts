@@ -10,7 +10,10 @@ const MOST_VALUES = 50_000;
 export function fieldNameTest({ input, tasks }: Ledger): (key: string) => boolean {
   let values: Set<string> | undefined;
   const collect = (): Set<string> => {
-    const found = new Set<string>();
+    // A capitalised word inside the objective is likely to be someone's or something's name.
+    const found = new Set(
+      input.objective.match(/(?<=\S\s+)\p{Lu}\p{Ll}+/gu)?.map((word) => word.toLowerCase()),
+    );
     const calls = tasks.flatMap((task) => [...task.calls.values()]);
     const sources = [
       input.facts,

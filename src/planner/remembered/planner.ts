@@ -147,8 +147,7 @@ export function memoryPlanner(options: z.input<typeof OptionsSchema> = {}): Plan
         return undefined;
       const recipe = await recipeFor(host, failure);
       const isDown = recipe?.tools.some((name) => tools.find((tool) => tool.name === name)?.down);
-      const steps =
-        recipe?.wiring && !isDown ? replay(host.ledger, task, recipe.wiring, remaining) : undefined;
+      const steps = recipe?.wiring && !isDown ? replay(host, task, recipe.wiring, remaining) : undefined;
       const leaves = failed.map(({ id }) => id).filter((id) => id !== failure.step);
       return (
         steps && {

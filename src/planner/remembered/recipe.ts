@@ -1,5 +1,6 @@
+import { createHash } from "node:crypto";
 import { z } from "zod";
-import { EffectSchema } from "../../core/shapes.js";
+import { EffectSchema, type Step } from "../../core/shapes.js";
 
 const PathSchema = z.array(
   z.union([
@@ -41,10 +42,21 @@ export const WiringSchema = z.object({
   ),
   /** The step that stands in for the failed one. */
   heir: z.number(),
-  /** Where the parts of the failed step's result are now. If there are none, they are where they were. */
+  /** Names the failed step's set of arguments. A call with other ones may mean something else. */
+  inputs: z.string(),
+  /** The heir has all that the plan read at the same paths. */
+  inPlace: z.boolean(),
+  /** Where the parts of the failed step's result that the plan read are now. */
   moved: z.array(z.object({ was: PathSchema, step: z.number(), path: PathSchema })),
 });
 export type Wiring = z.infer<typeof WiringSchema>;
+
+export function inputsOf({ args }: Step): string {
+  return createHash("sha256")
+    .update(JSON.stringify(Object.keys(args).sort()))
+    .digest("base64url")
+    .slice(0, 10);
+}
 
 /** A remembered detour, as it is stored. */
 export const RecipeSchema = z.object({

@@ -9,7 +9,8 @@ import {
 import type { Step } from "../../core/shapes.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { isUnfinished, type Task } from "../../memory/task.js";
-import type { Wire, Wiring } from "./recipe.js";
+import type { Knowledge } from "../seam.js";
+import { inputsOf, type Wire, type Wiring } from "./recipe.js";
 import { resultsFor } from "./trace.js";
 
 class Unfit extends Error {}
@@ -34,7 +35,23 @@ function idsFor(ledger: Ledger, failed: Task, { steps, heir }: Wiring): string[]
   });
 }
 
-function build(ledger: Ledger, failed: Task, wiring: Wiring, remaining: readonly Step[]): Step[] {
+function build(
+  { ledger, toolbox }: Knowledge,
+  failed: Task,
+  wiring: Wiring,
+  remaining: readonly Step[],
+): Step[] {
+  const [was = {}, is = {}] = [failed.step.tool, wiring.steps[wiring.heir]?.tool ?? ""].map(
+    (tool) => toolbox.get(tool)?.info.provides,
+  );
+  const { wants = "" } = ledger.goal(failed.step.goal).goal;
+  const losesFact = Object.hasOwn(was, wants) && Object.keys(is).length > 0 && !Object.hasOwn(is, wants);
+  if (losesFact || wiring.inputs !== inputsOf(failed.step)) throw new Unfit();
+  // Only then can a part of the result that the first run did not read be expected in the same place.
+  const sameShape =
+    wiring.inPlace &&
+    canonical(was) === canonical(is) &&
+    (wiring.moved.length > 0 || Object.keys(was).length > 0);
   const ids = idsFor(ledger, failed, wiring);
   const results = resultsFor(ledger, failed);
   const idOf = (id: string | undefined): string => {
@@ -76,11 +93,11 @@ function build(ledger: Ledger, failed: Task, wiring: Wiring, remaining: readonly
   if (Boolean(failed.step.forEach) !== Boolean(added[wiring.heir]?.forEach)) throw new Unfit();
 
   const move = ({ root, path, text }: Reference): string => {
-    if (root !== failed.step.id || wiring.moved.length === 0) return text;
-    const known = wiring.moved.find(({ was }) => canonical(path.slice(0, was.length)) === canonical(was));
-    return formatReference(idOf(known && ids[known.step]), [
-      ...(known?.path ?? []),
-      ...path.slice(known?.was.length),
+    if (root !== failed.step.id || sameShape) return text;
+    const now = wiring.moved.find(({ was }) => canonical(path.slice(0, was.length)) === canonical(was));
+    return formatReference(idOf(now && ids[now.step]), [
+      ...(now?.path ?? []),
+      ...path.slice(now?.was.length),
     ]);
   };
   const rewired = (step: Step): Step => ({
@@ -98,13 +115,13 @@ function build(ledger: Ledger, failed: Task, wiring: Wiring, remaining: readonly
 
 /** The steps of a remembered detour for this failed task; nothing if its wiring does not fit. */
 export function replay(
-  ledger: Ledger,
+  known: Knowledge,
   failed: Task,
   wiring: Wiring,
   remaining: readonly Step[],
 ): Step[] | undefined {
   try {
-    return build(ledger, failed, wiring, remaining);
+    return build(known, failed, wiring, remaining);
   } catch (error) {
     if (error instanceof Unfit) return undefined;
     throw error;

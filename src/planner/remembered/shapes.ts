@@ -4,6 +4,16 @@ import type { JsonSchema } from "../../core/user-schema.js";
 const DEEPEST = 4;
 const MOST_FIELDS = 30;
 
+/** Records that all look alike are the values of a map, whose keys are data. */
+export function isMap(value: Json | undefined): boolean {
+  const parts = isRecord(value) ? Object.values(value).slice(0, MOST_FIELDS) : [];
+  return (
+    parts.length > 1 &&
+    parts.every(isRecord) &&
+    new Set(parts.map((part) => canonical(Object.keys(part ?? {}).sort()))).size === 1
+  );
+}
+
 /** The JSON Schema of a result's shape. It holds names of fields and types, and no value. */
 export function shapeOf(given: Json, isName: (key: string) => boolean, depth: number = 0): JsonSchema {
   const value = depth === 0 && typeof given === "string" ? (parseStructure(given) ?? given) : given;
@@ -17,11 +27,6 @@ export function shapeOf(given: Json, isName: (key: string) => boolean, depth: nu
   const fields = Object.entries(value)
     .slice(0, MOST_FIELDS)
     .map(([key, part]): [string, JsonSchema] => [key, inner(part)]);
-  // Records that all look alike are the values of a map, whose keys are data.
-  const alike =
-    fields.length > 1 &&
-    new Set(fields.map(([, shape]) => canonical(shape))).size === 1 &&
-    fields[0]?.[1].type === "object";
-  const named = alike ? [] : fields.filter(([key]) => isName(key));
+  const named = isMap(value) ? [] : fields.filter(([key]) => isName(key));
   return { type: "object", properties: Object.fromEntries(named), required: named.map(([key]) => key) };
 }

@@ -5,13 +5,16 @@ import {
   referencesOf,
   type Segment,
   scan,
+  walk,
   wholeReference,
 } from "../../core/references.js";
 import type { Step } from "../../core/shapes.js";
+import { lookupFor } from "../../memory/expand.js";
 import type { Ledger } from "../../memory/ledger.js";
 import type { TakenDetour, Task } from "../../memory/task.js";
 import { upstreamOf } from "../../memory/trouble.js";
-import type { Wire, Wiring } from "./recipe.js";
+import { inputsOf, type Wire, type Wiring } from "./recipe.js";
+import { isMap } from "./shapes.js";
 
 class Untraceable extends Error {}
 
@@ -58,7 +61,7 @@ class Tracer {
   private readonly results: Map<string, Task | undefined>;
 
   constructor(
-    ledger: Ledger,
+    private readonly ledger: Ledger,
     private readonly failed: Task,
     private readonly added: readonly Task[],
     private readonly isName: (key: string) => boolean,
@@ -76,41 +79,71 @@ class Tracer {
     return this.added.findIndex(({ step }) => step.id === id);
   }
 
-  private reference({ root, path }: Reference): Wire {
+  /** A path into a real value. A key of a map is data, whatever it looks like. */
+  pathIn(value: Json | undefined, path: readonly Segment[]): Segment[] {
+    if (path.some((part, at) => typeof part === "string" && isMap(walk(value, path.slice(0, at)))))
+      throw new Untraceable();
+    return this.path(path);
+  }
+
+  private reference(reference: Reference): Wire {
+    const { root } = reference;
     const step = this.indexOf(root);
-    if (step >= 0) return { from: "step", step, path: this.path(path) };
-    if (root === "facts" || root === "item") return { from: root, path: this.path(path) };
+    const whole =
+      this.added[step]?.result?.value ??
+      lookupFor(this.ledger, this.failed.step.goal)({ ...reference, path: [] });
+    const path = this.pathIn(whole, reference.path);
+    if (step >= 0) return { from: "step", step, path };
+    if (root === "facts" || root === "item") return { from: root, path };
     const [tool] = [...this.results].find(([, task]) => task?.step.id === root) ?? [];
     if (tool === undefined) throw new Untraceable();
-    return { from: "result", tool, path: this.path(path) };
+    return { from: "result", tool, path };
   }
 
-  /** The one place that a value came from. Where several hold it, only the same name can tell. */
-  private among(paths: Segment[][], name: string, value: unknown): Segment[] | undefined {
+  /**
+   * The one place that a value came from. Where several hold it, or chance could, only the same name can tell.
+   * An element of an array was chosen for a reason that its index does not keep.
+   */
+  private among(
+    all: Segment[][],
+    name: string,
+    value: unknown,
+    siblings: readonly string[],
+  ): Segment[] | undefined {
+    const paths = all.filter((path) => path.length > 0 && !path.some((part) => typeof part === "number"));
     const named = paths.filter((path) => path.at(-1) === name);
-    const telling = typeof value !== "boolean" && value !== null && value !== "";
-    return named.length === 1 ? named[0] : paths.length === 1 && telling ? paths[0] : undefined;
+    if (named.length === 1) return named[0];
+    const [only] = all.length === 1 ? paths : [];
+    const byChance =
+      typeof value === "number"
+        ? Math.abs(value) <= 1 || siblings.includes(String(only?.at(-1)))
+        : !value || value === true;
+    return byChance ? undefined : only;
   }
 
-  wire(value: unknown, name: string): Wire {
+  wire(value: unknown, name: string, siblings: readonly string[] = []): Wire {
     const { step, calls } = this.failed;
     const reference = wholeReference(value);
     const readsNew = scan(value).references.some(({ root }) => this.indexOf(root) >= 0);
-    const inputs = readsNew ? [] : [step.args, ...(step.forEach || reference ? [] : [calls.get(0)?.args])];
-    for (const args of inputs) {
-      const path = this.among(
-        pathsTo(args, value).filter(({ length }) => length > 0),
-        name,
-        value,
-      );
+    const resolved = reference ? lookupFor(this.ledger, step.goal)(reference) : value;
+    const inputs = readsNew
+      ? []
+      : [[step.args, value], ...(step.forEach ? [] : [[calls.get(0)?.args, resolved]])];
+    for (const [args, wanted] of inputs) {
+      const path = this.among(pathsTo(args, wanted), name, wanted, siblings);
       if (path) return { from: "input", path: this.path(path, 1) };
     }
     if (reference) return this.reference(reference);
     const places = [...this.results].flatMap(([tool, task]) =>
       pathsTo(task?.result?.value, value).map((path) => [tool, ...path]),
     );
-    const [tool, ...path] = this.among(places, name, value) ?? [];
-    if (tool !== undefined) return { from: "result", tool: String(tool), path: this.path(path) };
+    const [tool, ...path] = this.among(places, name, value, siblings) ?? [];
+    if (tool !== undefined)
+      return {
+        from: "result",
+        tool: String(tool),
+        path: this.pathIn(this.results.get(String(tool))?.result?.value, path),
+      };
     if (Array.isArray(value)) return { from: "array", items: value.map((part) => this.wire(part, name)) };
     if (!isRecord(value)) throw new Untraceable();
     return { from: "object", fields: this.fields(value, (key) => this.isName(key)) };
@@ -118,7 +151,9 @@ class Tracer {
 
   fields(args: Record<string, unknown>, allowed: (key: string) => boolean): Record<string, Wire> {
     if (!Object.keys(args).every(allowed)) throw new Untraceable();
-    return Object.fromEntries(Object.entries(args).map(([name, value]) => [name, this.wire(value, name)]));
+    return Object.fromEntries(
+      Object.entries(args).map(([name, value]) => [name, this.wire(value, name, Object.keys(args))]),
+    );
   }
 }
 
@@ -136,6 +171,7 @@ function movesOf(
   failed: Task,
   before: readonly Task[],
   kept: readonly Task[],
+  added: readonly Task[],
 ): Wiring["moved"] {
   if (before.length !== kept.length) throw new Untraceable();
   const sorted = (step: Step): Reference[] =>
@@ -148,7 +184,15 @@ function movesOf(
       const to = now[index] as Reference;
       const target = tracer.indexOf(to.root);
       if ((root === failed.step.id) !== target >= 0) throw new Untraceable();
-      return target < 0 ? [] : [{ was: tracer.path(path), step: target, path: tracer.path(to.path) }];
+      return target < 0
+        ? []
+        : [
+            {
+              was: tracer.path(path),
+              step: target,
+              path: tracer.pathIn(added[target]?.result?.value, to.path),
+            },
+          ];
     });
   });
 }
@@ -179,11 +223,12 @@ export function trace(
       failed,
       others,
       after.filter((task) => !added.includes(task)),
+      added,
     );
     const reused = tracer.indexOf(failed.step.id);
     const heir = reused >= 0 ? reused : (moved.at(-1)?.step ?? added.length - 1);
     const inPlace = moved.every(({ was, step, path }) => step === heir && canonical(was) === canonical(path));
-    return { steps, heir, moved: inPlace ? [] : moved };
+    return { steps, heir, moved, inPlace, inputs: inputsOf(failed.step) };
   } catch (error) {
     if (error instanceof Untraceable) return undefined;
     throw error;

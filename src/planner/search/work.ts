@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers/promises";
 export type Pausable<T> = Generator<void, T, void>;
 
 /** A few milliseconds of work, even before the engine has optimised the code. */
-const OPERATIONS_BETWEEN_PAUSES = 20_000;
+const OPERATIONS_BETWEEN_PAUSES = 5_000;
 
 /** Counts operations instead of time, so that every machine finds the same route. */
 export class Work {

@@ -30,9 +30,6 @@ function stepAnomaly(ledger: Ledger, task: Task, unmet: boolean): Anomaly | unde
   const { id, tool } = task.step;
   const failure = task.failure && `"${id}" (${tool}) failed: ${task.failure.fault.message}`;
   if (task.status === "defaulted") return about(task, "defaulted", `${failure}. Its default stands in.`);
-  if (task.status === "dropped" && isWrite(task.effect) && task.cause === undefined) {
-    return about(task, "skipped", `The write "${id}" (${tool}) was left out of a later plan.`);
-  }
   if (task.status === "undone" && ledger.goal(task.step.goal).rolledBack) {
     return about(
       task,
@@ -66,7 +63,7 @@ function stepAnomaly(ledger: Ledger, task: Task, unmet: boolean): Anomaly | unde
 function whyNot({ ledger }: Knowledge, tools: readonly ToolInfo[], state: GoalState): string {
   const { goal } = state;
   if (state.gaveUpBecause) return state.gaveUpBecause;
-  if (state.partial) return "a detour gave something up";
+  if (state.partial) return "something was given up";
   if (ledger.halted) return `the run stopped (${ledger.stop?.reason})`;
   if (unmetTasks(ledger, state).length > 0) return "a step could not run";
   if (state.resultStep !== undefined) {

@@ -20,7 +20,7 @@ function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport 
     tool,
     args: redactor.value(forEach ? args : (calls[0]?.args ?? args)),
     status: stepStatus(task),
-    result: redactor.value(valueSoFar(ledger, task) ?? (isWithdrawn(task) ? calls[0]?.value : undefined)),
+    result: redactor.value(isWithdrawn(task) && !forEach ? calls[0]?.value : valueSoFar(ledger, task)),
     attempts: sum("attempts"),
     cost: sum("cost"),
     ms: sum("ms"),
@@ -44,7 +44,7 @@ export function buildReport(known: Knowledge, redactor: Redactor, ms: number): R
   const { ledger } = known;
   const goals = [...ledger.goals.values()].map((goal) => goalReport(known, goal));
   // A goal's result is what the user asked for, even if it is a new key. Only those that the user gave go.
-  const supplied = new Redactor();
+  const supplied = new Redactor({ learnsWords: false });
   supplied.learn([ledger.input.facts, ledger.input.goals, ledger.tasks.map(({ step }) => step.args)]);
   return {
     version: FORMAT_VERSION,

@@ -4,7 +4,7 @@ import type { GoalReport } from "../../core/report.js";
 import { elementsOf } from "../../memory/expand.js";
 import type { Ledger } from "../../memory/ledger.js";
 import type { GoalState, Task } from "../../memory/task.js";
-import { barsDefault } from "../../planner/best-effort.js";
+import { barsDefault, goalDefault } from "../../planner/defaults.js";
 import type { Knowledge } from "../../planner/seam.js";
 
 /** A task's result; of a `forEach` step that did not get to its end, the elements that did. */
@@ -71,7 +71,8 @@ export function goalReport(known: Knowledge, state: GoalState): GoalReport {
   const unmet = unmetTasks(ledger, state);
   if (value === undefined) {
     const mayDefault = !state.inDoubt && !unmet.some(barsDefault) && !ledger.blocked;
-    return goal.default !== undefined && mayDefault ? report("defaulted", goal.default) : report("skipped");
+    const fallback = mayDefault ? goalDefault(known, state) : undefined;
+    return fallback === undefined ? report("skipped") : report("defaulted", fallback);
   }
   const used = [
     ...state.tasks.filter((task) => task.result && !task.failure?.mended),
