@@ -505,6 +505,14 @@ describe("what a detour cannot get away with", () => {
   });
 });
 
+test("a write sent with the same arguments through a tool that the plan also uses gives nothing up", async () => {
+  const tools = [writer("sms", [http(400)]), writer("mail", ["sent"])];
+  const later = step("b", "mail", { text: "Bye" });
+  const planners = [detours({ steps: [step("a", "mail", { text: "Hi" }), later] })];
+  const report = await runSteps({ tools, planners }, [step("a", "sms", { text: "Hi" }), later]);
+  expect([report.status, tools[1].calls.length]).toEqual(["completed", 2]);
+});
+
 test("a detour of no steps may give up the rest, and the goal keeps what it had got to", async () => {
   const planner = detours({ steps: [], givesUp: "the picture" });
   const report = await runSteps({ tools: [down(), echo()], planners: [planner] }, [

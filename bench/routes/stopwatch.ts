@@ -24,18 +24,21 @@ export async function timed<T>(work: () => T | Promise<T>, record: (timing: Timi
   const block: Span = { wall: 0, busy: 0 };
   const total = start();
   let stretch = start();
-  const turn = (): void => {
+  const lap = (): void => {
     const { wall, busy } = stretch();
     block.wall = Math.max(block.wall, wall);
     block.busy = Math.max(block.busy, busy);
     stretch = start();
+  };
+  const turn = (): void => {
+    lap();
     next = setImmediate(turn);
   };
   let next = setImmediate(turn);
   try {
     return await work();
   } finally {
-    turn();
+    lap();
     clearImmediate(next);
     record({ total: total(), block });
   }

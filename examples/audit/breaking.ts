@@ -23,6 +23,7 @@ export const ContextSchema = z.object({
 
 export function failIfBroken(name: ToolName, { context, configurable }: LangGraphRunnableConfig): void {
   // Some clients send a run's settings as context, and others as configurable.
-  if ([context?.break, configurable?.break].flat().includes(name))
-    throw new ToolFailure("broken on purpose", { kind: "transient", retryable: false });
+  if (![context?.break, configurable?.break].flat().includes(name)) return;
+  // Not `transient`: that would count as an outage, and later runs in Studio would avoid the tool.
+  throw new ToolFailure("broken on purpose", { kind: "unknown", retryable: false, mayHaveApplied: false });
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { isWrite } from "../../core/shapes.js";
 import type { TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
@@ -38,6 +39,13 @@ export function withLeft(before: readonly Task[], own: readonly Spec[], left: re
   return agenda;
 }
 
+/** The same step with the same arguments, whatever its tool. */
+function isSameJob({ step: old }: Spec, { step }: Spec): boolean {
+  return (
+    old.id === step.id && Object.keys(old.args ?? {}).length > 0 && isDeepStrictEqual(old.args, step.args)
+  );
+}
+
 /** A goal with fewer writes, or with no new tool for one that is gone, delivers less: an apology is not a refund. */
 export function writeLosses(before: readonly Task[], agenda: readonly Spec[]): string[] {
   const [was, is] = [before, agenda].map((list) => list.filter(({ effect }) => isWrite(effect))) as [
@@ -48,7 +56,9 @@ export function writeLosses(before: readonly Task[], agenda: readonly Spec[]): s
     Set<string>,
     Set<string>,
   ];
-  const unreplaced = [...had].some((tool) => !has.has(tool)) && [...has].every((tool) => had.has(tool));
+  const unreplaced =
+    [...has].every((tool) => had.has(tool)) &&
+    was.some((old) => !has.has(old.step.tool) && !is.some((heir) => isSameJob(old, heir)));
   if (is.length >= was.length && !unreplaced) return [];
   const stays = new Set(is.map(({ step }) => `${step.id} ${step.tool}`));
   const gone = was
