@@ -1,6 +1,5 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { z } from "zod";
+import { readDataSet } from "../data-set.js";
 
 const values = z.record(z.string(), z.unknown());
 
@@ -42,30 +41,6 @@ export interface DataSet {
   tasks: Task[];
 }
 
-/** The folder does not hold the data set. */
-export class DataError extends Error {}
-
-function read<T>(folder: string, file: string, entry: z.ZodType<T>, parse: (text: string) => unknown): T[] {
-  const path = join(folder, file);
-  try {
-    return z
-      .array(entry)
-      .min(1)
-      .parse(parse(readFileSync(path, "utf8")));
-  } catch (error) {
-    const [issue] = error instanceof z.ZodError ? error.issues : [];
-    const why = issue ? `at [${issue.path.join(".")}]: ${issue.message}` : (error as Error).message;
-    throw new DataError(
-      `Cannot read ${path} (${why}). Pass the folder that holds NESTFUL's tools.json and tasks.jsonl.`,
-    );
-  }
-}
-
 export function loadDataSet(folder: string): DataSet {
-  const lines = (text: string): unknown[] =>
-    text.split("\n").flatMap((line) => (line.trim() ? [JSON.parse(line)] : []));
-  return {
-    tools: read(folder, "tools.json", ToolSchema, JSON.parse),
-    tasks: read(folder, "tasks.jsonl", TaskSchema, lines),
-  };
+  return readDataSet(folder, { tool: ToolSchema, task: TaskSchema }, "NESTFUL's tools.json and tasks.jsonl");
 }

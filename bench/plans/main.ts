@@ -1,4 +1,5 @@
-import { DataError, type DataSet, loadDataSet } from "./data.js";
+import { DataError } from "../data-set.js";
+import { type DataSet, loadDataSet } from "./data.js";
 import { MODES, score } from "./score.js";
 import { validate } from "./validate.js";
 

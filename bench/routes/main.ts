@@ -1,5 +1,6 @@
+import { DataError } from "../data-set.js";
 import { Catalogue } from "./catalogue.js";
-import { DataError, type DataSet, loadDataSet, type Scenario } from "./data.js";
+import { type DataSet, loadDataSet, type Scenario } from "./data.js";
 import { Honesty } from "./judge.js";
 import { scoreQuality } from "./quality.js";
 import { type Recovery, scoreRecovery } from "./recovery.js";

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { isZodSchemaV4 } from "@langchain/core/utils/types";
+import { digest } from "./digest.js";
 import { UserError } from "./errors.js";
-import { canonical, isRecord, type Json } from "./json.js";
+import { isRecord, type Json } from "./json.js";
 import type { Effect } from "./shapes.js";
 import { toJson } from "./to-json.js";
 import { definedOnly, isTool, type Traits, traitsOf } from "./traits.js";
@@ -121,6 +121,5 @@ export function withDefaults<T extends Record<string, unknown>>(tool: Tool | und
 /** Equal for two calls that the tool cannot tell apart: key order, dropped keys and defaults do not count. */
 export function callKey(tool: Tool, args: Record<string, unknown>): string {
   const received = Object.entries(withDefaults(tool, args)).filter(([name]) => tool.takes(name));
-  const text = canonical([tool.info.name, Object.fromEntries(received)]);
-  return createHash("sha256").update(text).digest("base64url").slice(0, 22);
+  return digest([tool.info.name, Object.fromEntries(received)], 22);
 }

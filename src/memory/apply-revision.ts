@@ -1,3 +1,4 @@
+import { addTo } from "../core/lists.js";
 import { dependenciesOf } from "../core/references.js";
 import { type Goal, isWrite } from "../core/shapes.js";
 import { publish } from "./apply-call.js";
@@ -44,11 +45,7 @@ function addTask(ledger: Ledger, goal: GoalState, spec: TaskSpec): Task {
   ledger.tasks.push(task);
   goal.tasks.push(task);
   ledger.current.set(spec.step.id, task);
-  for (const id of task.dependencies) {
-    const waiting = ledger.dependants.get(id);
-    if (waiting) waiting.push(task);
-    else ledger.dependants.set(id, [task]);
-  }
+  for (const id of task.dependencies) addTo(ledger.dependants, id, task);
   return task;
 }
 

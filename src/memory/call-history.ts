@@ -1,4 +1,5 @@
 import type { Fault } from "../core/fault.js";
+import { addTo } from "../core/lists.js";
 import { isWrite } from "../core/shapes.js";
 import type { Call, Task } from "./task.js";
 
@@ -30,10 +31,7 @@ export class CallHistory {
   started(task: Task, call: Call, key: string): void {
     if (task.effect === "read") this.fresh.add(call);
     else this.fresh.clear();
-    if (call.key === key) return;
-    const past = this.calls.get(key);
-    if (past) past.push({ task, call });
-    else this.calls.set(key, [{ task, call }]);
+    if (call.key !== key) addTo(this.calls, key, { task, call });
   }
 
   finished(task: Task, call: Call): void {

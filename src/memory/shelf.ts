@@ -8,6 +8,11 @@ export function uuidOf(name: string): string {
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
 }
 
+/** The checkpoint namespace that holds a run's shelves. */
+export function namespaceOf(runId: string): string {
+  return `detour-journal:${runId}`;
+}
+
 function storageFault(cause: unknown): never {
   if (cause instanceof UserError) throw cause;
   const why = cause instanceof Error ? cause.message : String(cause);
@@ -36,7 +41,7 @@ export class Shelf {
     runId: string,
     private readonly name: string,
   ) {
-    this.base = { thread_id: threadId, checkpoint_ns: `detour-journal:${runId}` };
+    this.base = { thread_id: threadId, checkpoint_ns: namespaceOf(runId) };
     this.at = { configurable: { ...this.base, checkpoint_id: uuidOf(name) } };
   }
 

@@ -151,6 +151,11 @@ export function isDead(task: Task): boolean {
   return !task.result && !isUnfinished(task);
 }
 
+/** The steps that the detour brought, without those that it kept or restated. */
+export function addedBy({ before, after }: TakenDetour): Task[] {
+  return after.filter((task) => task.added && !before.includes(task));
+}
+
 export function failedCalls(task: Task): Call[] {
   return [...task.calls.values()].filter((call) => call.state === "failed");
 }

@@ -1,7 +1,7 @@
 import { canonical, type Json } from "../core/json.js";
 import { parsePath, walk } from "../core/references.js";
 import { isWrite } from "../core/shapes.js";
-import { type GoalState, isInDoubt, type Task } from "../memory/task.js";
+import { addedBy, type GoalState, isInDoubt, type Task } from "../memory/task.js";
 import type { Knowledge } from "./seam.js";
 
 /** A default must not hide that something was meant to happen, or may have. */
@@ -17,7 +17,7 @@ function predecessor({ ledger, toolbox }: Knowledge, task: Task): Task | undefin
   if (!taken || !task.added) return undefined;
   const failed = taken.failure.task;
   const [was, is] = [failed, task].map(({ step }) => canonical(toolbox.get(step.tool)?.info.provides ?? {}));
-  const alone = taken.after.filter((one) => one.added && !taken.before.includes(one)).length === 1;
+  const alone = addedBy(taken).length === 1;
   const named = alone || failed.step.id === task.step.id;
   const alike = was === "{}" || is === "{}" ? named : was === is;
   return alike && Boolean(failed.step.forEach) === Boolean(task.step.forEach) ? failed : undefined;

@@ -1,17 +1,16 @@
-import { createHash } from "node:crypto";
 import type { BaseMessage } from "@langchain/core/messages";
-import { canonical, isRecord } from "../core/json.js";
+import { digest } from "../core/digest.js";
+import { isRecord } from "../core/json.js";
 import type { RunInput } from "../memory/entries.js";
 
 const FIELDS = ["objective", "goals", "plan"] as const;
 const KEY = "detour_input";
 
-const digest = (value: unknown): string =>
-  createHash("sha256").update(canonical(value)).digest("base64url").slice(0, 10);
+const MARK_LENGTH = 10;
 
 /** Metadata for an answer that says which input it answers. */
 export function inputMark(input: RunInput): Record<string, unknown> {
-  return { [KEY]: Object.fromEntries(FIELDS.map((field) => [field, digest(input[field])])) };
+  return { [KEY]: Object.fromEntries(FIELDS.map((field) => [field, digest(input[field], MARK_LENGTH)])) };
 }
 
 /**
@@ -23,5 +22,5 @@ export function staleFields(input: RunInput, messages: readonly BaseMessage[]): 
   const marks = messages
     .map(({ response_metadata }) => Reflect.get(response_metadata ?? {}, KEY))
     .filter(isRecord);
-  return FIELDS.filter((field) => marks.some((mark) => mark[field] === digest(input[field])));
+  return FIELDS.filter((field) => marks.some((mark) => mark[field] === digest(input[field], MARK_LENGTH)));
 }

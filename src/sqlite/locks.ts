@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Database } from "better-sqlite3";
+import { addTo } from "../core/lists.js";
 import type { RunLock } from "../memory/lock.js";
 import type { Driver } from "./driver.js";
 import { explained, kindOf } from "./faults.js";
@@ -46,10 +47,8 @@ export class RunLocks implements RunLock {
   sweeper(): (threadId: string) => boolean {
     const files = this.folder && existsSync(this.folder) ? readdirSync(this.folder) : [];
     const byThread = new Map<string, string[]>();
-    for (const name of new Set([...files, ...this.held.keys()])) {
-      const thread = name.slice(0, THREAD_DIGITS);
-      byThread.set(thread, [...(byThread.get(thread) ?? []), name]);
-    }
+    for (const name of new Set([...files, ...this.held.keys()]))
+      addTo(byThread, name.slice(0, THREAD_DIGITS), name);
     return (threadId) => {
       const releases = (byThread.get(digest(threadId)) ?? []).map((name) => this.take(name));
       for (const release of releases) release?.(true);

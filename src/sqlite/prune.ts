@@ -2,6 +2,7 @@ import type { Database } from "better-sqlite3";
 import { z } from "zod";
 import { FORMAT_VERSION } from "../core/shapes.js";
 import { parseUserValue } from "../core/validate.js";
+import { namespaceOf } from "../memory/shelf.js";
 import type { RunLocks } from "./locks.js";
 
 const PruneOptionsSchema = z.strictObject({ olderThanMs: z.number().nonnegative().optional() });
@@ -45,7 +46,7 @@ function finishedAt(db: Database, thread: string): number | undefined {
   // Another graph may have a field named `run`, but it has no journal.
   const journal = db
     .prepare("SELECT 1 FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ?")
-    .get(thread, `detour-journal:${checkpoint.channel_values.run.id}`);
+    .get(thread, namespaceOf(checkpoint.channel_values.run.id));
   return journal && !pending ? Date.parse(checkpoint.ts) : undefined;
 }
 

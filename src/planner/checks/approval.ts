@@ -1,7 +1,7 @@
 import type { TaskSpec } from "../../memory/entries.js";
 import { isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
-import { isTask } from "./graph.js";
+import { isTask, type Spec } from "./graph.js";
 
 function neededApproval({ toolbox }: Knowledge, { step, calls, approval }: Task): boolean {
   if (approval) return true;
@@ -27,7 +27,7 @@ const nameOf = ({ step }: TaskSpec): string => `${step.id} ${step.tool}`;
 export function inheritApproval(
   known: Knowledge,
   replaceable: readonly Task[],
-  agenda: readonly (TaskSpec | Task)[],
+  agenda: readonly Spec[],
 ): void {
   const planned = new Set(agenda.map(nameOf));
   const restated = new Set(

@@ -8,7 +8,7 @@ import { vetUndo } from "../undoable.js";
 import { inheritApproval, replacedEarlier } from "./approval.js";
 import { coverAll } from "./cover.js";
 import { type Distrust, distrustOf, withoutResults, withRedone } from "./distrust.js";
-import { type Agendas, graphProblems, isTask } from "./graph.js";
+import { type Agendas, graphProblems, isTask, type Spec } from "./graph.js";
 import { leftOpen } from "./leave.js";
 import { markAdded, withLeft, writeLosses } from "./replace.js";
 import {
@@ -37,8 +37,6 @@ export interface AcceptedDetour extends Described {
   /** What the goal no longer delivers. */
   losses: string[];
 }
-
-type Spec = TaskSpec | Task;
 
 function ownerOf(ledger: Ledger, draft: Detour["steps"][number], { goal, lost }: Trouble): string {
   const task = ledger.current.get(draft.id);

@@ -5,10 +5,13 @@ import type { TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { isDead, isUnfinished, isUnstarted, type Task } from "../../memory/task.js";
 
-/** For each goal that a proposal changes, all its unfinished steps: new ones, and tasks that stay. */
-export type Agendas = Map<string, (TaskSpec | Task)[]>;
+/** A new step, or a task that the run already has. */
+export type Spec = TaskSpec | Task;
 
-export function isTask(spec: TaskSpec | Task): spec is Task {
+/** For each goal that a proposal changes, all its unfinished steps: new ones, and tasks that stay. */
+export type Agendas = Map<string, Spec[]>;
+
+export function isTask(spec: Spec): spec is Task {
   return "number" in spec;
 }
 

@@ -1,11 +1,11 @@
 import { type Goal, type Plan, PlanSchema, type Step } from "../../core/shapes.js";
 import { suggest } from "../../core/validate.js";
-import type { Revision, TaskSpec } from "../../memory/entries.js";
+import type { Revision } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { type GoalState, isDead, isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
 import { inheritApproval, replacedEarlier } from "./approval.js";
-import { type Agendas, graphProblems, isTask } from "./graph.js";
+import { type Agendas, graphProblems, isTask, type Spec } from "./graph.js";
 import { writeLosses } from "./replace.js";
 import {
   duplicates,
@@ -77,9 +77,9 @@ function endedGoalProblems(ledger: Ledger, agendas: Agendas): string[] {
 }
 
 /** Where a plan has steps for a goal, the slipped steps that it does not restate go, with what waits for them. */
-function withoutSlips(ledger: Ledger, agenda: (TaskSpec | Task)[]): (TaskSpec | Task)[] {
+function withoutSlips(ledger: Ledger, agenda: Spec[]): Spec[] {
   const staying = new Set(agenda);
-  const going = new Set(agenda.filter((spec): spec is Task => "status" in spec && spec.status === "slipped"));
+  const going = new Set(agenda.filter((spec): spec is Task => isTask(spec) && spec.status === "slipped"));
   for (const task of going)
     for (const waiter of ledger.waitersOf(task)) if (staying.has(waiter)) going.add(waiter);
   return agenda.filter((spec) => !going.has(spec as Task));
@@ -118,7 +118,7 @@ export async function vetPlan(
   }
   if (problems.length > 0) return { problems };
 
-  const listed = new Map<string, (TaskSpec | Task)[]>(steps.map(({ goal }) => [goal, []]));
+  const listed = new Map<string, Spec[]>(steps.map(({ goal }) => [goal, []]));
   for (const step of steps)
     listed.get(step.goal)?.push(specFor(known, step, ledger.planned ? "plan" : undefined));
   const agendas: Agendas = new Map(

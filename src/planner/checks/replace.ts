@@ -1,11 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
+import { canonical } from "../../core/json.js";
 import { isWrite } from "../../core/shapes.js";
 import type { TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { isUnstarted, type Task } from "../../memory/task.js";
-import { isTask } from "./graph.js";
-
-type Spec = TaskSpec | Task;
+import { isTask, type Spec } from "./graph.js";
 
 /** A step that becomes a `forEach` makes more calls than the one that was planned. */
 const kindOf = ({ step }: Spec): string => `${step.forEach ? "each" : "one"} ${step.tool}`;
@@ -42,7 +40,7 @@ export function withLeft(before: readonly Task[], own: readonly Spec[], left: re
 /** The same step with the same arguments, whatever its tool. */
 function isSameJob({ step: old }: Spec, { step }: Spec): boolean {
   return (
-    old.id === step.id && Object.keys(old.args ?? {}).length > 0 && isDeepStrictEqual(old.args, step.args)
+    old.id === step.id && Object.keys(old.args).length > 0 && canonical(old.args) === canonical(step.args)
   );
 }
 

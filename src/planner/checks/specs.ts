@@ -7,7 +7,7 @@ import { parseShape } from "../../core/validate.js";
 import type { Revision, TaskSpec } from "../../memory/entries.js";
 import { isUnfinished, isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
-import { type Agendas, isTask } from "./graph.js";
+import { type Agendas, isTask, type Spec } from "./graph.js";
 import { plannedRepeat } from "./repeats.js";
 import { stepProblems } from "./step.js";
 
@@ -38,11 +38,7 @@ export function sameCall(a: Step, b: Step): boolean {
 const CAUTION: readonly (Effect | undefined)[] = [undefined, "read", "idempotent", "write"];
 
 /** The unstarted task that `step` restates unchanged, or else a spec for a new task. */
-export function specFor(
-  { ledger, toolbox }: Knowledge,
-  step: Step,
-  origin: TaskSpec["origin"],
-): TaskSpec | Task {
+export function specFor({ ledger, toolbox }: Knowledge, step: Step, origin: TaskSpec["origin"]): Spec {
   const earlier = ledger.current.get(step.id);
   const restated = earlier?.step.tool === step.tool ? earlier : undefined;
   // A mark is made before the step runs, and a later one cannot weaken it.
@@ -71,10 +67,7 @@ export function specFor(
 }
 
 /** A goal's unfinished tasks, with those that `specs` restates replaced in place and the rest appended. */
-export function mergeInto(
-  unfinished: readonly Task[],
-  specs: readonly (TaskSpec | Task)[],
-): (TaskSpec | Task)[] {
+export function mergeInto(unfinished: readonly Task[], specs: readonly Spec[]): Spec[] {
   const byId = new Map(specs.map((spec) => [spec.step.id, spec]));
   if (unfinished.every((task) => byId.has(task.step.id))) return [...specs];
   const old = new Set(unfinished.map((task) => task.step.id));
@@ -109,7 +102,7 @@ export async function newStepProblems(
  * Runs the repeat check over one goal's agenda, and notes on each new step the newest write that it waits
  * for. A repeat that is listed after a new write, but does not wait for it, is made to.
  */
-export function repeatProblems(known: Knowledge, agenda: readonly (TaskSpec | Task)[]): string[] {
+export function repeatProblems(known: Knowledge, agenda: readonly Spec[]): string[] {
   const { ledger } = known;
   const newest = new Map<string, string | undefined>();
   const writeBehind = (id: string): string | undefined => {
@@ -138,7 +131,7 @@ export function repeatProblems(known: Knowledge, agenda: readonly (TaskSpec | Ta
 }
 
 export function toRevision(agendas: Agendas, goals: Goal[], more: boolean | undefined): Revision {
-  const stored = (spec: TaskSpec | Task): TaskSpec | number => (isTask(spec) ? spec.number : spec);
+  const stored = (spec: Spec): TaskSpec | number => (isTask(spec) ? spec.number : spec);
   return {
     goals,
     agendas: [...agendas].map(([goal, agenda]) => [goal, agenda.map(stored)]),

@@ -30,7 +30,8 @@ export function modelPlanner(model?: ModelOption): Planner {
     const marks = shape.name === "plan" ? ["steps", "answer"] : ["steps", "why", "givesUp"];
     const read = readReply(reply, (value) => marks.some((key) => key in value));
     if ("problem" in read) throw new Unreadable(read.problem, reply.text);
-    const { answer: _answer, ...rest } = decodeNested(read.value);
+    const decoded = decodeNested(read.value);
+    const { answer: _answer, ...rest } = decoded;
     const stepless = rest.steps === undefined || (Array.isArray(rest.steps) && rest.steps.length === 0);
     // A tool call written as text reads as a wrapper around its arguments, and these may be named "answer".
     const wrapped =
@@ -46,7 +47,7 @@ export function modelPlanner(model?: ModelOption): Planner {
     const newId = (at: number): string => `step${ledger.tasks.length + at + 1}`;
     const finished = (id: string): Step | undefined =>
       ledger.current.get(id)?.result ? ledger.current.get(id)?.step : undefined;
-    return [decodeNested(read.value), { shown, tools: request.tools, redactor, newId, finished }];
+    return [decoded, { shown, tools: request.tools, redactor, newId, finished }];
   }
 
   // The agent checks every proposal, so the casts promise nothing that goes unchecked.

@@ -1,11 +1,11 @@
-import { createHash } from "node:crypto";
+import { digest } from "../../core/digest.js";
 import { canonical, isRecord } from "../../core/json.js";
 import type { Failure } from "../../core/shapes.js";
 import type { Toolbox } from "../../core/toolbox.js";
 import { propertiesOf } from "../../core/user-schema.js";
 import { elementsOf } from "../../memory/expand.js";
 import type { Notebook } from "../../memory/notebook.js";
-import type { TakenDetour, Task } from "../../memory/task.js";
+import { addedBy, type TakenDetour, type Task } from "../../memory/task.js";
 import type { Host } from "../seam.js";
 import { fieldNameTest } from "./names.js";
 import type { Recipe } from "./recipe.js";
@@ -23,11 +23,9 @@ export function fingerprintOf(toolbox: Toolbox, tools: readonly string[]): strin
     const { description, schema, output, effect, provides } = toolbox.get(name)?.info ?? {};
     return [name, description, schema, output, effect, provides];
   });
-  return createHash("sha256").update(canonical(contracts)).digest("base64url").slice(0, 16);
+  return digest(contracts, 16);
 }
 
-const addedBy = ({ before, after }: TakenDetour): Task[] =>
-  after.filter((task) => task.added && !before.includes(task));
 const keyFor = ({ failure }: TakenDetour): string =>
   keyOf({ tool: failure.task.step.tool, kind: failure.fault.kind });
 

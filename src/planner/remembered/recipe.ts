@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { z } from "zod";
+import { digest } from "../../core/digest.js";
 import { EffectSchema, type Step } from "../../core/shapes.js";
 
 const PathSchema = z.array(
@@ -52,10 +52,7 @@ export const WiringSchema = z.object({
 export type Wiring = z.infer<typeof WiringSchema>;
 
 export function inputsOf({ args }: Step): string {
-  return createHash("sha256")
-    .update(JSON.stringify(Object.keys(args).sort()))
-    .digest("base64url")
-    .slice(0, 10);
+  return digest(Object.keys(args).sort(), 10);
 }
 
 /** A remembered detour, as it is stored. */

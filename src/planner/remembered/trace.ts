@@ -11,7 +11,7 @@ import {
 import type { Step } from "../../core/shapes.js";
 import { lookupFor } from "../../memory/expand.js";
 import type { Ledger } from "../../memory/ledger.js";
-import type { TakenDetour, Task } from "../../memory/task.js";
+import { addedBy, type TakenDetour, type Task } from "../../memory/task.js";
 import { upstreamOf } from "../../memory/trouble.js";
 import { inputsOf, type Wire, type Wiring } from "./recipe.js";
 import { isMap } from "./shapes.js";
@@ -200,11 +200,13 @@ function movesOf(
 /** A taken detour as wiring alone; nothing if a part of it cannot be traced to inputs or results. */
 export function trace(
   ledger: Ledger,
-  { failure: { task: failed }, before, after, special }: TakenDetour,
+  taken: TakenDetour,
   isName: (key: string) => boolean,
   declares: (tool: string, argument: string) => boolean,
 ): Wiring | undefined {
-  const added = after.filter((task) => task.added && !before.includes(task));
+  const { before, after, special } = taken;
+  const failed = taken.failure.task;
+  const added = addedBy(taken);
   const others = before.filter((task) => task !== failed);
   if (special || added.length === 0 || !before.includes(failed)) return undefined;
   const tracer = new Tracer(ledger, failed, added, isName);

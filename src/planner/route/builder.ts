@@ -1,4 +1,5 @@
 import { canonical } from "../../core/json.js";
+import { addTo } from "../../core/lists.js";
 import { scan } from "../../core/references.js";
 import { isWrite, type Step } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
@@ -60,9 +61,7 @@ export class StepBuilder {
   ) {
     this.ledger = known.ledger;
     this.sharing = new Sharing(known);
-    for (const task of replaced) {
-      if (!this.spare.get(task.step.tool)?.push(task)) this.spare.set(task.step.tool, [task]);
-    }
+    for (const task of replaced) addTo(this.spare, task.step.tool, task);
   }
 
   private named(step: Step): Step {

@@ -1,5 +1,12 @@
-import { canonical, type Json, mapStrings } from "../../core/json.js";
-import { formatReference, parsePath, resolve, scan, wholeReference } from "../../core/references.js";
+import { canonical, type Json } from "../../core/json.js";
+import {
+  asLiteral,
+  formatReference,
+  parsePath,
+  resolve,
+  scan,
+  wholeReference,
+} from "../../core/references.js";
 import type { Goal } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import { lookupFor } from "../../memory/expand.js";
@@ -69,7 +76,7 @@ export function argumentFacts(known: Knowledge, task: Task, goal = task.step.goa
     const value = valueFor(step.goal);
     // A reference to a `given` fact would mean something else in another goal's step.
     const travels = goal === step.goal || value === undefined || sameValue(value, valueFor(goal));
-    const template = travels ? written : mapStrings(value, (text) => text.replaceAll("{{", "\\{{"));
+    const template = travels ? written : asLiteral(value);
     const over = scan(written).references.some(({ root }) => root === "item") ? step.forEach : undefined;
     const fact = Object.hasOwn(needs, argument) ? (needs[argument] as string) : argument;
     facts.set(fact, { template, value, over });

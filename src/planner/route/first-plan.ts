@@ -1,4 +1,5 @@
 import { canonical } from "../../core/json.js";
+import { addTo } from "../../core/lists.js";
 import type { Goal, Step } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import { cheapestRoute, reachable } from "../search/index.js";
@@ -101,12 +102,7 @@ function partFor(route: readonly ToolInfo[], wants: string, known: Facts): ToolI
 
 function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[][] {
   const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
+  for (const item of items) addTo(groups, keyOf(item), item);
   return [...groups.values()];
 }
 

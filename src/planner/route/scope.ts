@@ -1,4 +1,5 @@
 import { canonical } from "../../core/json.js";
+import { addTo } from "../../core/lists.js";
 import { referencesOf } from "../../core/references.js";
 import type { Goal, Step } from "../../core/shapes.js";
 import type { Ledger } from "../../memory/ledger.js";
@@ -40,10 +41,7 @@ class Drawer {
     const keyFor = ({ given, literals }: Basis): string => keyOf(given, this.given) + keyOf(literals, names);
     const index = this.indexes.get(canonical(names)) ?? { seen: 0, byKey: new Map<string, Task[]>() };
     this.indexes.set(canonical(names), index);
-    for (const [task, basis] of this.filed.slice(index.seen)) {
-      const key = keyFor(basis);
-      if (!index.byKey.get(key)?.push(task)) index.byKey.set(key, [task]);
-    }
+    for (const [task, basis] of this.filed.slice(index.seen)) addTo(index.byKey, keyFor(basis), task);
     index.seen = this.filed.length;
     return index.byKey.get(keyFor(asked)) ?? [];
   }

@@ -1,3 +1,4 @@
+import { addTo } from "../../core/lists.js";
 import { type Reference, referencesOf } from "../../core/references.js";
 import { isWrite, type Step } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
@@ -23,8 +24,7 @@ export function referencesTo(id: string, reader: Task): Reference[] {
   let byRoot = referenceCache.get(reader);
   if (!byRoot) {
     byRoot = new Map();
-    for (const one of referencesOf(reader.step))
-      if (!byRoot.get(one.root)?.push(one)) byRoot.set(one.root, [one]);
+    for (const one of referencesOf(reader.step)) addTo(byRoot, one.root, one);
     referenceCache.set(reader, byRoot);
   }
   return byRoot.get(id) ?? [];

@@ -147,9 +147,3 @@ export function sizeOf(edge: Edge): number {
 export function costOf(route: readonly Edge[]): number {
   return route.reduce((sum, edge) => sum + edge.cost, 0);
 }
-
-export function addTo<K, V>(lists: Map<K, V[]>, key: K, value: V): void {
-  const list = lists.get(key);
-  if (list) list.push(value);
-  else lists.set(key, [value]);
-}

@@ -1,4 +1,5 @@
-import { addTo, type Move } from "./graph.js";
+import { addTo } from "../../core/lists.js";
+import type { Move } from "./graph.js";
 
 interface Blocked {
   move: Move;

@@ -1,4 +1,5 @@
-import { addTo, type Edge, type Fact, type Graph, sizeOf } from "./graph.js";
+import { addTo } from "../../core/lists.js";
+import { type Edge, type Fact, type Graph, sizeOf } from "./graph.js";
 import { Heap } from "./heap.js";
 import type { Pausable, Work } from "./work.js";
 
