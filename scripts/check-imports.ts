@@ -5,12 +5,13 @@ import { dirname, join, relative, resolve, sep } from "node:path";
 /** A file may import from its own folder and from lower layers. Folders on one line are strangers. */
 const LAYERS: string[][] = [
   ["core"],
-  ["resilience", "memory"],
+  ["resilience", "memory", "render", "files"],
   ["planner"],
   ["run"],
   ["nodes"],
   ["graph"],
-  ["index.ts", "testing", "sqlite"],
+  ["index.ts", "testing", "sqlite", "postgres", "mcp"],
+  ["cli"],
 ];
 
 const root = resolve(process.argv[2] ?? "src");

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { FailureSchema, StepSchema } from "./shapes.js";
+import { FailureKindSchema, FailureSchema, StepSchema } from "./shapes.js";
 
 export const StopReasonSchema = z.enum([
   "done",
@@ -33,6 +33,8 @@ const StepReportSchema = z.object({
   attempts: z.number(),
   cost: z.number(),
   ms: z.number(),
+  inputs: z.array(z.number()).optional().describe("The steps that it waits for, as indexes into `steps`."),
+  detour: z.number().optional().describe("The detour that added it, as an index into `detours`."),
 });
 export type StepReport = z.infer<typeof StepReportSchema>;
 
@@ -65,6 +67,20 @@ const UsageSchema = z.object({
 });
 export type Usage = z.infer<typeof UsageSchema>;
 
+const SpanSchema = z.object({
+  kind: z
+    .enum(["attempt", "wait", "model", "pause"])
+    .describe("A tool's attempt, the wait before a retry, a model call, or the wait for a person."),
+  start: z.number().describe("Milliseconds from `startedAt`."),
+  ms: z.number(),
+  step: z.number().optional().describe("Of an attempt or a wait: an index into `steps`."),
+  element: z.number().optional().describe("The index in the array, if the step has `forEach`."),
+  name: z.string().optional().describe("Of a model call: what it was for."),
+  error: z.object({ kind: FailureKindSchema, message: z.string() }).optional(),
+});
+/** A stretch of a run's time. */
+export type Span = z.infer<typeof SpanSchema>;
+
 const TripwireSchema = z.object({
   name: z.string(),
   stage: z.enum(["input", "output"]),
@@ -76,6 +92,7 @@ export const ReportSchema = z.object({
   version: z.number(),
   status: z.enum(["completed", "partial", "failed", "blocked"]),
   stopReason: StopReasonSchema,
+  objective: z.string().optional(),
   answer: z.string().optional(),
   goals: z.array(GoalReportSchema),
   steps: z.array(StepReportSchema),
@@ -83,6 +100,8 @@ export const ReportSchema = z.object({
   detours: z.array(DetourReportSchema),
   anomalies: z.array(AnomalySchema),
   usage: UsageSchema,
+  startedAt: z.string().optional().describe("ISO 8601 time."),
+  timeline: z.array(SpanSchema).optional().describe("In the order of their starts."),
   guardrail: TripwireSchema.optional().describe("The guardrail that blocked the run."),
 });
 /** What a run did and did not do. Code builds it, and it is plain JSON. */
