@@ -1,6 +1,7 @@
 export { ToolFailure, UserError } from "./core/errors.js";
 export type { DetourEvent } from "./core/events.js";
 export type { InputGuardrail, OutputGuardrail } from "./core/guardrail.js";
+export type { Progress } from "./core/progress.js";
 export type { Anomaly, Report, StopReason } from "./core/report.js";
 export type { Classification, Detour, Effect, Failure, Goal, Plan, Step } from "./core/shapes.js";
 export {
@@ -21,5 +22,4 @@ export { memoryPlanner } from "./planner/remembered/planner.js";
 export { routePlanner } from "./planner/route/planner.js";
 export type { DetourRequest, Planner, PlanRequest } from "./planner/seam.js";
 export { classifyError } from "./resilience/classify.js";
-export type { Progress } from "./run/progress.js";
 export { stepInfo } from "./run/step-info.js";

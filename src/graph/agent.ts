@@ -9,6 +9,7 @@ import {
 import type { z } from "zod";
 import { systemEnv } from "../core/env.js";
 import type { DetourEvent } from "../core/events.js";
+import type { Progress } from "../core/progress.js";
 import type { Report } from "../core/report.js";
 import type { Failure } from "../core/shapes.js";
 import { bestEffort } from "../nodes/best-effort.js";
@@ -19,11 +20,10 @@ import type { Node, RunState, State } from "../nodes/node.js";
 import { planner } from "../nodes/planner.js";
 import { reporter } from "../nodes/reporter.js";
 import type { InputFields } from "../run/input.js";
-import type { Progress } from "../run/progress.js";
 import type { Setup } from "../run/setup.js";
 import { asDetourGraph } from "./compiled.js";
 import { type DetourAgentOptions, parseOptions, setupOf } from "./options.js";
-import { EDGES, type NodeName, route } from "./routing.js";
+import { EDGES, type NodeName, Router } from "./routing.js";
 import { GraphState, InputState, OutputState } from "./state.js";
 
 /** What `invoke` takes. */
@@ -80,7 +80,7 @@ export function createDetourAgent<Structured = Record<string, unknown>>(
   for (const name of names) graph.addNode(name, NODES[name](setup) as never);
   graph.addEdge(START, "guard");
   for (const name of names)
-    graph.addConditionalEdges(name, (state) => route(name, state), [...new Set(Object.values(EDGES[name]))]);
+    graph.addConditionalEdges(name, new Router(name), [...new Set(Object.values(EDGES[name]))]);
   const { checkpointer, store, name, description } = parsed;
   return asDetourGraph(
     graph.compile({ checkpointer, store, name, description }),

@@ -7,6 +7,7 @@ import type { Env } from "../core/env.js";
 import { UserError } from "../core/errors.js";
 import { GuardrailsSchema } from "../core/guardrail.js";
 import { isRecord } from "../core/json.js";
+import { noticesOf } from "../core/notices.js";
 import { type StopReason, StopReasonSchema } from "../core/report.js";
 import { callback, LimitsSchema, RetrySchema } from "../core/settings.js";
 import { createToolbox } from "../core/toolbox.js";
@@ -122,6 +123,7 @@ export function setupOf(options: Options, env: Env): Setup {
   const forPlans = [...own, ...builtIn.filter(({ name }) => !own.some((planner) => planner.name === name))];
   return {
     toolbox,
+    notices: noticesOf(options.tools),
     model,
     planners: forPlans,
     ladder: (planners ?? [memoryPlanner(), ...builtIn]).filter(({ detour }) => detour),

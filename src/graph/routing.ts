@@ -1,3 +1,4 @@
+import { Runnable } from "@langchain/core/runnables";
 import { END } from "@langchain/langgraph";
 import type { RunState } from "../nodes/node.js";
 
@@ -14,6 +15,19 @@ export const EDGES: Record<NodeName, Partial<Record<RunState["needs"], Target>> 
   reporter: { plan: "planner", otherwise: END },
 };
 
-export function route(from: NodeName, { run }: { run?: RunState }): Target {
+function route(from: NodeName, { run }: { run?: RunState }): Target {
   return (run && EDGES[from][run.needs]) ?? EDGES[from].otherwise;
+}
+
+/** A node's edge. A plain function would show in every trace as a run named "RunnableLambda". */
+export class Router extends Runnable<{ run?: RunState }, Target> {
+  readonly lc_namespace = ["detour-planner"];
+
+  constructor(private readonly from: NodeName) {
+    super();
+  }
+
+  async invoke(state: { run?: RunState }): Promise<Target> {
+    return route(this.from, state);
+  }
 }

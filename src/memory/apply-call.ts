@@ -75,6 +75,7 @@ export function applyOpen(ledger: Ledger, entry: EntryOf<"open">): void {
     task.onDefault ||= input?.onDefault === true;
     task.partial ||= input?.partial === true;
   }
+  task.inputs = ledger.inputsOf(task);
   task.status = "running";
   task.unsettledCalls = calls.length;
   closeIfSettled(ledger, task);

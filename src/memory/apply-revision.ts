@@ -51,6 +51,7 @@ function addTask(ledger: Ledger, goal: GoalState, spec: TaskSpec): Task {
 
 function retire(ledger: Ledger, goal: GoalState, task: Task, cause: FailureRecord | undefined): void {
   if (isUnstarted(task)) {
+    task.inputs = ledger.inputsOf(task);
     task.status = "dropped";
     task.cause = cause;
     goal.holds.delete(task);
@@ -61,7 +62,7 @@ function retire(ledger: Ledger, goal: GoalState, task: Task, cause: FailureRecor
 }
 
 export function unopen(task: Task): void {
-  Object.assign(task, { status: "pending", calls: new Map() });
+  Object.assign(task, { status: "pending", calls: new Map(), inputs: undefined });
 }
 
 function applyDistrust(

@@ -4,6 +4,7 @@ import { applyToUndo, queueUndo } from "./apply-undo.js";
 import type { Entry, EntryOf } from "./entries.js";
 import { Ledger } from "./ledger.js";
 import { failedCalls, isUnfinished } from "./task.js";
+import { stretchesOf } from "./timeline.js";
 
 function applyDetour(ledger: Ledger, { detour, revision, cost, partial }: EntryOf<"detour">): void {
   const goal = ledger.goal(detour.goal);
@@ -15,8 +16,11 @@ function applyDetour(ledger: Ledger, { detour, revision, cost, partial }: EntryO
   const taken = failure ? [{ planner: detour.planner, failure, before, after: goal.agenda, special }] : [];
   ledger.taken.push(...taken);
   goal.taken.push(...taken);
-  // Other goals that read these steps get less than they planned on, too.
-  for (const task of ledger.tasks.slice(firstNew)) task.partial ||= partial && task.step.goal === detour.goal;
+  for (const task of ledger.tasks.slice(firstNew)) {
+    // Other goals that read these steps get less than they planned on, too.
+    task.partial ||= partial && task.step.goal === detour.goal;
+    if (task.added) task.detour = ledger.detours.length;
+  }
   goal.detours += 1;
   goal.detourCost += cost;
   goal.partial ||= partial;
@@ -42,10 +46,12 @@ function applySettle(ledger: Ledger, entry: EntryOf<"settle">): void {
 
 /** Brings the ledger up to date with one entry of the journal. */
 export function apply(ledger: Ledger, entry: Entry): void {
+  ledger.stretches.push(...stretchesOf(ledger, entry));
   switch (entry.type) {
     case "begin":
       ledger.input = entry.input;
       ledger.begun = true;
+      ledger.startedAt = entry.at;
       for (const goal of entry.input.goals) mergeGoal(ledger, goal);
       break;
     case "turn":

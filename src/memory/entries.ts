@@ -59,7 +59,7 @@ export interface CallId {
  * They are stored, so a change of shape or meaning needs a new format version and a migration.
  */
 export type Entry =
-  | { type: "begin"; input: RunInput }
+  | { type: "begin"; input: RunInput; at?: number }
   | { type: "turn" }
   | { type: "plan"; revision: Revision; answer?: string; losses?: [goal: string, loss: string][] }
   /** For each goal whose result has moved, the step that now yields it. */
@@ -71,7 +71,7 @@ export type Entry =
   | ({ type: "start"; key: string; cost: number; at?: number } & CallId)
   /** The last start was journalled, but the call was never sent. */
   | ({ type: "withdraw" } & CallId)
-  | ({ type: "result"; value: Json; artifact?: Json; ms: number; late?: boolean } & CallId)
+  | ({ type: "result"; value: Json; artifact?: Json; ms: number; at?: number; late?: boolean } & CallId)
   | ({ type: "fault"; fault: Fault; ms: number; at: number; retryAt?: number; settleAt?: number } & CallId)
   | ({ type: "question"; value: Json; id?: string } & CallId)
   | ({ type: "answer"; value: Json } & CallId)
@@ -84,7 +84,7 @@ export type Entry =
   | { type: "unopen"; task: number }
   /** What the person is shown, in order. `at` is the run's count of visits when the executor was entered. */
   | { type: "pause"; id: string; kind: "review" | "question"; at: number; time?: number; calls: CallId[] }
-  | { type: "resumed" }
+  | { type: "resumed"; at?: number }
   /** The executor has run all that it can of the plan. */
   | { type: "drained" }
   | { type: "rollBack"; goal: string; tasks: number[] }
@@ -99,7 +99,7 @@ export type Entry =
   | { type: "skip"; task: number; why: string; cause?: string }
   /** Best effort is through with the goal. */
   | { type: "settle"; goal: string; resultLost?: boolean }
-  | { type: "modelCall"; inputTokens: number; outputTokens: number }
+  | { type: "modelCall"; inputTokens: number; outputTokens: number; name?: string; ms?: number; at?: number }
   | { type: "dropModel"; label: string }
   | { type: "anomaly"; anomaly: Anomaly }
   | { type: "stop"; reason: Exclude<StopReason, "done">; message: string; guardrail?: Tripwire }

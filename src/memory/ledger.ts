@@ -12,6 +12,7 @@ import {
   type TakenDetour,
   type Task,
 } from "./task.js";
+import type { Stretch } from "./timeline.js";
 
 function found<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new Error(`The run's journal refers to ${what}, which it does not hold`);
@@ -22,6 +23,8 @@ function found<T>(value: T | undefined, what: string): T {
 export class Ledger {
   input: RunInput = { objective: "", goals: [], facts: {} };
   begun = false;
+  startedAt?: number;
+  readonly stretches: Stretch[] = [];
   readonly goals = new Map<string, GoalState>();
   /** Every task, by number. */
   readonly tasks: Task[] = [];

@@ -58,6 +58,10 @@ export interface Task extends TaskSpec {
   /** Its place among its goal's steps. */
   position: number;
   dependencies: string[];
+  /** The tasks that its dependencies stood for when it started, or was left out. */
+  inputs?: Task[];
+  /** The detour that added it, as an index into the ledger's. */
+  detour?: number;
   /** The write that its goal lists before this write. */
   previousWrite?: Task;
   nextWrite?: Task;

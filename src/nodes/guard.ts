@@ -28,7 +28,7 @@ export function guard(setup: Setup): Node {
     const run = await invocation.take(await runIdFor(input, config, setup.env.newId()), config, setup);
     invocation.adopted = run.ledger.begun;
     return visiting(run, setup, state, config, async (visit) => {
-      visit.record(invocation.adopted ? { type: "adopt" } : { type: "begin", input });
+      visit.record(invocation.adopted ? { type: "adopt" } : { type: "begin", input, at: setup.env.now() });
       for (const anomaly of earlier ? leftInDoubt(earlier) : []) visit.flag(anomaly);
       await guardInput(visit, false);
       const cleared = [...INPUT_KEYS, "report", "structuredResponse"].map((key) => [key, undefined]);

@@ -60,6 +60,7 @@ export async function visiting(
   const visit = new Visit(run, setup, config, state.messages);
   try {
     visit.takeLate();
+    visit.takeNotices();
     const update = await work(visit);
     await visit.commit();
     const unlogged = [...run.ledger.failures.values()].slice(state.failures.length);

@@ -2,6 +2,7 @@ import { isRecord } from "../core/json.js";
 import type { DetourReport } from "../core/report.js";
 import { type Detour, type Failure, isWrite, type Step } from "../core/shapes.js";
 import { listProblems } from "../core/validate.js";
+import { failureOf, redactFailure } from "../memory/failure-log.js";
 import { type FailureRecord, type GoalState, isInDoubt, isUnfinished, isUnstarted } from "../memory/task.js";
 import { ownFailures, type Trouble, troubleOf, upstreamOf } from "../memory/trouble.js";
 import { BestEffort } from "../planner/best-effort.js";
@@ -15,10 +16,11 @@ import {
   exceeds,
 } from "../planner/cost-gate.js";
 import { supplierFor } from "../planner/results.js";
-import type { DetourRequest, Planner } from "../planner/seam.js";
+import { type DetourRequest, HOST, type Planner } from "../planner/seam.js";
 import { askPlanners, type Judgement } from "./ask.js";
 import { type CommonRequest, commonRequest } from "./requests.js";
 import { revise } from "./revise.js";
+import { traced, withStep } from "./trace.js";
 import type { Visit } from "./visit.js";
 
 interface Round {
@@ -61,7 +63,6 @@ async function climb(round: Round, trouble: Trouble, failure: FailureRecord): Pr
     ...round.common,
     goal: structuredClone(goal.goal),
     failure: round.failures.get(failure.id) as Failure,
-
     budget,
   };
   const report = (
@@ -136,6 +137,25 @@ async function climb(round: Round, trouble: Trouble, failure: FailureRecord): Pr
   return undefined;
 }
 
+/** Shows callbacks the climb as one run, with the failure as its input and the proposals as its output. */
+function tracedClimb(round: Round, trouble: Trouble): Promise<Verdict | undefined> {
+  const { config, ledger, redactor } = round.visit;
+  const failure = trouble.failure as FailureRecord;
+  const earlier = ledger.detours.length;
+  return traced(
+    withStep(config, { ...failure.task.step, goal: trouble.goal.goal.id }),
+    {
+      name: "detour",
+      inputs: () => ({ failure: redactFailure(failureOf(failure), redactor) }),
+      outputs: (verdict) => redactor.value({ detours: ledger.detours.slice(earlier), noWay: verdict?.why }),
+    },
+    (inner) => {
+      const common = { ...round.common, [HOST]: round.visit.hostUnder(inner) };
+      return climb({ ...round, common }, trouble, failure);
+    },
+  );
+}
+
 /** Why the goal may not detour at all. */
 function barred(
   { setup, ledger }: Visit,
@@ -184,9 +204,7 @@ async function mendAll(visit: Visit, log: readonly Failure[]): Promise<void> {
       goal.verdict === undefined && !detoured.has(goal) && troubleOf(ledger, goal, effort.doomed);
     if (!trouble) continue;
     const readers = goal.agenda.filter(isUnfinished).flatMap((task) => ledger.waitersOf(task));
-    const verdict =
-      barred(visit, anyStopped, trouble, effort.doomed) ??
-      (await climb(round, trouble, trouble.failure as FailureRecord));
+    const verdict = barred(visit, anyStopped, trouble, effort.doomed) ?? (await tracedClimb(round, trouble));
     if (verdict) {
       visit.record({ type: "verdict", goal: goal.goal.id, ...verdict });
       abandoned ||= verdict.abandoned === true;

@@ -10,6 +10,7 @@ import { forgetCall, runningCall } from "../resilience/late.js";
 import { idOf } from "./call-id.js";
 import { canAskPerson, recordFault, retryDelayOf } from "./retry.js";
 import { callbackInfo, infoOf } from "./step-info.js";
+import { tracedTrait } from "./trace.js";
 import type { Visit } from "./visit.js";
 
 const LONGEST_GRACE_MS = 3000;
@@ -42,7 +43,9 @@ async function confirmed(
   try {
     const ask = (signal: AbortSignal): unknown =>
       confirm(structuredClone(withDefaults(tool, call.args)), callbackInfo(visit, task, call, signal));
-    const verdict = await withDeadline(ask, deadline, visit.signal, env);
+    const verdict = await tracedTrait(visit, "confirm", task, call, () =>
+      withDeadline(ask, deadline, visit.signal, env),
+    );
     if (!isRecord(verdict) || typeof verdict.applied !== "boolean") return undefined;
     const copy = toJson(verdict.result, limits.maxResultBytes);
     return verdict.applied && { value: "value" in copy ? copy.value : null };

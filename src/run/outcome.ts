@@ -41,7 +41,14 @@ function recordResult(visit: Visit, made: Made, { value, artifact, lossy }: Resu
       "resultChanged",
       `The result of "${task.step.id}" refers to itself; those links became "[circular]".`,
     );
-  visit.record({ type: "result", ...idOf(made.task, made.call), value, artifact, ms });
+  visit.record({
+    type: "result",
+    ...idOf(made.task, made.call),
+    value,
+    artifact,
+    ms,
+    at: visit.setup.env.now(),
+  });
 }
 
 function recordError(visit: Visit, made: Made, fault: Fault, error: unknown): void {

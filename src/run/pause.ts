@@ -37,7 +37,7 @@ export async function takeAnswer(visit: Visit, at: number): Promise<void> {
   const copy = toJson(given);
   const answer = "value" in copy ? copy.value : null;
   const asked = pause.calls.map((id) => ({ task: ledger.task(id.task), call: ledger.call(id) }));
-  visit.record({ type: "resumed" });
+  visit.record({ type: "resumed", at: visit.setup.env.now() });
   if (pause.kind === "review") await takeDecisions(visit, asked, answer);
   else
     for (const { task, call } of asked) visit.record({ type: "answer", ...idOf(task, call), value: answer });

@@ -18,13 +18,16 @@ import { recordOutcome } from "./outcome.js";
 import { CALLERS_LIMIT, isolated } from "./pregel.js";
 import { recordFault } from "./retry.js";
 import { infoOf, STEP_INFO } from "./step-info.js";
+import { traceHiddenFault, withStep } from "./trace.js";
 import { PARENT, type Visit } from "./visit.js";
 
 function configFor(visit: Visit, task: Task, call: Call, info: StepInfo): LangGraphRunnableConfig {
   const { idempotencyKey } = info;
   // Spaced so that a tool can run many subgraphs, and a retry starts them afresh.
   const serial = (Number.parseInt(idempotencyKey.slice(0, 8), 16) * 1000 + call.faults) * 1000 + 1;
-  const { runId: _runId, runName: _runName, ...config } = visit.config;
+  const element = task.step.forEach ? { detour_element: call.element } : {};
+  const marked = withStep(visit.config, task.step, { detour_attempt: info.attempt, ...element });
+  const { runId: _runId, runName: _runName, ...config } = marked;
   const configurable = {
     ...config.configurable,
     ...isolated(config, call, serial),
@@ -90,7 +93,10 @@ async function send(
     visit.setup,
   );
   recordOutcome(visit, { task, call, tool, ms: env.now() - startedAt }, outcome);
-  return outcome.type === "fault" && !visit.signal.aborted ? outcome.fault : undefined;
+  if (outcome.type !== "fault" || visit.signal.aborted) return undefined;
+  // Not awaited: the breaker must hear of the fault before the call moves on.
+  traceHiddenFault(visit, config, tool.info.name, outcome).catch(() => {});
+  return outcome.fault;
 }
 
 async function sendIfAdmitted(

@@ -1,15 +1,8 @@
-import type { Report, StepReport } from "../core/report.js";
+import type { LiveStatus, Progress } from "../core/progress.js";
 import type { Toolbox } from "../core/toolbox.js";
 import type { Task } from "../memory/task.js";
 import { buildReport, reportedTasks } from "./report/build.js";
 import type { Run } from "./run.js";
-
-type LiveStatus = StepReport["status"] | "pending" | "running" | "waiting";
-
-/** How far a run has come. A step that is `running` in a crashed run will be in doubt, unless it only reads. */
-export interface Progress extends Pick<Report, "version" | "failures" | "detours" | "usage"> {
-  steps: (Omit<StepReport, "status"> & { status: LiveStatus })[];
-}
 
 function liveStatus({ status, calls }: Task): LiveStatus | undefined {
   if (status === "pending" || status === "slipped") return "pending";
@@ -20,12 +13,14 @@ function liveStatus({ status, calls }: Task): LiveStatus | undefined {
 }
 
 export function progressOf({ ledger, redactor }: Run, toolbox: Toolbox): Progress {
-  const { version, steps, failures, detours, usage } = buildReport(
+  const { version, objective, steps, failures, detours, usage, startedAt, timeline } = buildReport(
     { ledger, toolbox },
     redactor,
     ledger.usage.ms,
   );
   const tasks = reportedTasks(ledger);
   const live = steps.map((step, at) => ({ ...step, status: liveStatus(tasks[at] as Task) ?? step.status }));
-  return JSON.parse(JSON.stringify({ version, steps: live, failures, detours, usage }));
+  return JSON.parse(
+    JSON.stringify({ version, objective, steps: live, failures, detours, usage, startedAt, timeline }),
+  );
 }

@@ -1,6 +1,6 @@
 import type { Env } from "../core/env.js";
 import type { Guardrails } from "../core/guardrail.js";
-import type { Report, StopReason } from "../core/report.js";
+import type { Anomaly, Report, StopReason } from "../core/report.js";
 import type { Limits, RetryPolicy } from "../core/settings.js";
 import type { Toolbox } from "../core/toolbox.js";
 import type { UserSchema } from "../core/user-schema.js";
@@ -18,6 +18,8 @@ export type ErrorHandler = (report: Report) => string | undefined | Promise<stri
 /** An agent's options, checked and with their defaults filled in. */
 export interface Setup {
   toolbox: Toolbox;
+  /** What the tools' source has to tell every run, such as an MCP server that did not start. */
+  notices: readonly Anomaly[];
   model?: ModelClient;
   /** Asked in order for plans. */
   planners: Planner[];

@@ -8,6 +8,7 @@ import { diagnoseWith, thrownFault } from "../resilience/faults.js";
 import { idOf } from "./call-id.js";
 import { goalReport } from "./report/goals.js";
 import { callbackInfo } from "./step-info.js";
+import { tracedTrait } from "./trace.js";
 import type { Visit } from "./visit.js";
 
 function flag(visit: Visit, { step }: Task, kind: string, what: string): void {
@@ -32,7 +33,7 @@ async function undoCall(visit: Visit, task: Task, call: Call): Promise<string | 
     );
   for (let attempt = 1; ; attempt += 1) {
     try {
-      await withDeadline(send, timeoutMs, signal, env);
+      await tracedTrait(visit, "undo", task, call, () => withDeadline(send, timeoutMs, signal, env));
       return undefined;
     } catch (error) {
       signal?.throwIfAborted();

@@ -127,6 +127,13 @@ export class Visit implements Host {
     return late.length > 0;
   }
 
+  /** Flags what the tools came with, unless the run knows it already. */
+  takeNotices(): void {
+    for (const notice of this.setup.notices) {
+      if (!this.ledger.anomalies.some(({ message }) => message === notice.message)) this.flag(notice);
+    }
+  }
+
   emit(event: DetourEvent): void {
     this.activity.add(event);
     // LangGraph closes the stream when the caller aborts.
@@ -153,6 +160,14 @@ export class Visit implements Host {
     }
   }
 
+  /** This visit as planners see it, with its model calls under another config. */
+  hostUnder(config: LangGraphRunnableConfig): Host {
+    const { ledger, toolbox, redactor, memory, model, systemPrompt, thread } = this;
+    const modelHost = { ...this.modelHost, config };
+    const flag = (anomaly: Anomaly): void => this.flag(anomaly);
+    return { ledger, toolbox, redactor, config, memory, model, modelHost, systemPrompt, thread, flag };
+  }
+
   get modelHost(): ModelHost {
     const { env, retry, classify } = this.setup;
     return {
@@ -162,8 +177,8 @@ export class Visit implements Host {
       retry,
       diagnose: (error) => diagnoseWith(classify, error, env.now()),
       beforeCall: () => this.checkBudget(modelStop),
-      onCall: ({ inputTokens, outputTokens }) =>
-        this.record({ type: "modelCall", inputTokens, outputTokens }),
+      onCall: ({ inputTokens, outputTokens }, { name, ms }) =>
+        this.record({ type: "modelCall", inputTokens, outputTokens, name, ms, at: env.now() }),
       dropped: this.ledger.droppedModels,
       drop: (label, why) => {
         this.record({ type: "dropModel", label });

@@ -7,7 +7,7 @@ import { hidden } from "./hidden.js";
 import { asAIMessage, refusalOf, textOf, toReply, usageOf } from "./message.js";
 import type { Prepared } from "./modes.js";
 import type { Target } from "./target.js";
-import type { ModelHost, ModelReply, ModelRequest } from "./types.js";
+import type { ModelHost, ModelReply, ModelRequest, TokenUsage } from "./types.js";
 
 export type Sent =
   | { kind: "reply"; reply: ModelReply }
@@ -36,19 +36,22 @@ export async function send(
 
   host.signal?.throwIfAborted();
   host.beforeCall();
+  const sentAt = host.env.now();
+  const account = (usage: TokenUsage): void =>
+    host.onCall(usage, { name: request.name, ms: host.env.now() - sentAt });
   let reply: ModelReply;
   try {
     const invoke = (signal: AbortSignal): Promise<unknown> => runnable.invoke(messages, { ...call, signal });
     const output = await withDeadline(invoke, target.timeoutMs, host.signal, host.env);
     reply = toReply(asAIMessage(output), notes, request.shape);
   } catch (error) {
-    host.onCall(notes.usage ?? { inputTokens: 0, outputTokens: 0 });
+    account(notes.usage ?? { inputTokens: 0, outputTokens: 0 });
     if (notes.refusal !== undefined && !host.signal?.aborted)
       return { kind: "refusal", words: notes.refusal };
     const own = (target.model as { callbacks?: Callbacks }).callbacks;
     return { kind: "error", error, shown: watcher.sawText && [config.callbacks, own].some(hasListener) };
   }
-  host.onCall(usageOf(reply, notes, promptLength(messages)));
+  account(usageOf(reply, notes, promptLength(messages)));
   const words = refusalOf(reply.message, notes);
   return words === undefined ? { kind: "reply", reply } : { kind: "refusal", words };
 }

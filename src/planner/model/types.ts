@@ -50,7 +50,7 @@ export interface ModelHost {
   /** Called before every request, retries included; throws `Stop` at a limit. */
   beforeCall(): void;
   /** Called once for every request sent, failed ones included. */
-  onCall(usage: TokenUsage): void;
+  onCall(usage: TokenUsage, call: { name: string; ms: number }): void;
   /** Labels of the models that this run has given up on. */
   dropped: ReadonlySet<string>;
   drop(label: string, why: string): void;

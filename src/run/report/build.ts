@@ -8,8 +8,14 @@ import type { Knowledge } from "../../planner/seam.js";
 import { stepStatus } from "../events.js";
 import { anomaliesOf } from "./anomalies.js";
 import { goalReport, isWithdrawn, valueSoFar } from "./goals.js";
+import { timelineOf } from "./timeline.js";
 
-function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport {
+function stepReport(
+  ledger: Ledger,
+  task: Task,
+  indexOf: ReadonlyMap<Task, number>,
+  redactor: Redactor,
+): StepReport {
   const { id, goal, tool, args, forEach } = task.step;
   const calls = [...task.calls.values()];
   const sum = (field: "attempts" | "cost" | "ms"): number =>
@@ -24,6 +30,8 @@ function stepReport(ledger: Ledger, task: Task, redactor: Redactor): StepReport 
     attempts: sum("attempts"),
     cost: sum("cost"),
     ms: sum("ms"),
+    inputs: (task.inputs ?? ledger.inputsOf(task)).flatMap((input) => indexOf.get(input) ?? []),
+    detour: task.detour,
   };
 }
 
@@ -46,12 +54,15 @@ export function buildReport(known: Knowledge, redactor: Redactor, ms: number): R
   // A goal's result is what the user asked for, even if it is a new key. Only those that the user gave go.
   const supplied = new Redactor({ learnsWords: false });
   supplied.learn([ledger.input.facts, ledger.input.goals, ledger.tasks.map(({ step }) => step.args)]);
+  const tasks = reportedTasks(ledger);
+  const indexOf = new Map(tasks.map((task, index) => [task, index]));
   return {
     version: FORMAT_VERSION,
     status: statusOf(ledger, goals),
     stopReason: ledger.stop?.reason ?? "done",
+    objective: redactor.text(ledger.input.objective) || undefined,
     goals: goals.map((goal) => ({ ...goal, result: supplied.scrub(goal.result) })),
-    steps: reportedTasks(ledger).map((task) => stepReport(ledger, task, redactor)),
+    steps: tasks.map((task) => stepReport(ledger, task, indexOf, redactor)),
     failures: [...ledger.failures.values()].map((record) => redactFailure(failureOf(record), redactor)),
     detours: ledger.detours.map((detour) => ({
       ...detour,
@@ -62,6 +73,7 @@ export function buildReport(known: Knowledge, redactor: Redactor, ms: number): R
       message: redactor.text(anomaly.message),
     })),
     usage: { ...ledger.usage, ms },
+    ...timelineOf(ledger, indexOf, redactor),
     guardrail: redactor.value(ledger.stop?.guardrail),
   };
 }
