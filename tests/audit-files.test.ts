@@ -247,6 +247,22 @@ describe("licences", () => {
     ]);
   });
 
+  it("with no licence file, the README's licence section counts if it names just one", async () => {
+    const readme = (words) => ({
+      "README.md": `# left\nLike ISC tools.\n## License\n\n${words}\n## More\nGPL-3.0`,
+    });
+    const manifest = { license: "SEE LICENSE IN LICENSE" };
+    expect(await licenceRow(manifest, readme("Under the MIT License."))).toEqual([
+      "MIT",
+      "installed + licence text",
+      "only README.md says so",
+    ]);
+    expect(await licenceRow(manifest, readme("Parts are MIT, parts Apache-2.0."))).toEqual([
+      "unknown",
+      "installed",
+    ]);
+  });
+
   it("SEE LICENSE IN does not lead out of the package", async () => {
     const row = await licenceRow(
       { license: "SEE LICENSE IN ../../LICENSE" },

@@ -62,7 +62,7 @@ describe("a run in Studio with no key", () => {
   it("takes a detour around a broken tool, and each node's update shows what happened", async () => {
     const { thread_id } = await studio.client.threads.create();
     const stream = studio.client.runs.stream(thread_id, GRAPH, {
-      input: { objective: "Audit the dependencies" },
+      input: { goals: [ZOD] },
       context: { break: ["lock_file"] },
       streamMode: "updates",
     });
@@ -90,9 +90,10 @@ describe("a run in Studio with no key", () => {
     expect(report).toMatchObject({ status: "completed", goals: [{ id: "zod", detours: 1 }] });
   });
 
-  it("takes no detour from a chat message with nothing broken", async () => {
+  it("audits every dependency from a chat message, with no detour for one that the lock file covers", async () => {
     const report = await reportOf({ messages: [{ role: "user", content: "Which licences do we use?" }] });
-    expect(report).toMatchObject({ status: "completed", detours: [] });
+    expect(report?.status).toBe("completed");
+    expect(report?.goals).toContainEqual(expect.objectContaining({ id: "zod", detours: 0 }));
   });
 
   it("runs a given plan with given facts", async () => {
