@@ -7,15 +7,8 @@ export interface Driver {
   SqliteSaver: typeof SqliteSaver;
 }
 
-// npm leaves out an optional package whose build fails, and a static import could not explain that.
-// `require` would load a second, CommonJS copy of LangChain.
-const loaded: Driver | { error: unknown } = await Promise.all([
-  import("better-sqlite3"),
-  import("@langchain/langgraph-checkpoint-sqlite"),
-]).then(
-  ([sqlite, { SqliteSaver }]) => ({ Database: sqlite.default, SqliteSaver }),
-  (error: unknown) => ({ error }),
-);
+/** The optional packages, or why they did not load. */
+export type Loaded = Driver | { error: unknown };
 
 function unusable(path: string, cause: unknown, what: string, fix: string): UserError {
   const detail = (cause instanceof Error ? cause.message : String(cause)).split("\n")[0];
@@ -23,7 +16,7 @@ function unusable(path: string, cause: unknown, what: string, fix: string): User
 }
 
 /** The optional packages, checked to work. `path` is for the error's message. */
-export function driverFor(path: string): Driver {
+export function driverFor(loaded: Loaded, path: string): Driver {
   if ("error" in loaded) {
     throw unusable(
       path,

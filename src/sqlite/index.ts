@@ -1,3 +1,14 @@
+import type { Loaded } from "./driver.js";
+import { openWith, type SqliteStorage } from "./open.js";
+
 export { SqliteFault } from "./faults.js";
-export { openSqlite, type SqliteStorage } from "./open.js";
+export type { SqliteStorage } from "./open.js";
 export type { PruneOptions } from "./prune.js";
+
+// npm leaves out an optional package whose build fails, and a static import could not explain that.
+const loaded: Loaded = await import("./packages.js").catch((error: unknown) => ({ error }));
+
+/** Opens a SQLite file for runs that outlive their process, making it and its folders if need be. */
+export function openSqlite(path: string): SqliteStorage {
+  return openWith(loaded, path);
+}

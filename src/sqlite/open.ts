@@ -4,7 +4,7 @@ import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
 import type { Database } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
 import { connect, IN_MEMORY } from "./connect.js";
-import { type Driver, driverFor } from "./driver.js";
+import { type Driver, driverFor, type Loaded } from "./driver.js";
 import { explained, explaining } from "./faults.js";
 import { RunLocks } from "./locks.js";
 import { type PruneOptions, prune } from "./prune.js";
@@ -36,14 +36,13 @@ function storageOn(driver: Driver, db: Database): SqliteStorage {
   };
 }
 
-/** Opens a SQLite file for runs that outlive their process, making it and its folders if need be. */
-export function openSqlite(path: string): SqliteStorage {
+export function openWith(loaded: Loaded, path: string): SqliteStorage {
   // The driver trims a path, and takes an empty one for a temporary database that vanishes on closing.
   if (typeof path !== "string" || path.trim() === "" || path.includes("\0")) {
     throw new UserError('openSqlite: the path must name a file, such as "runs.db", or be ":memory:".');
   }
   const file = path.trim() === IN_MEMORY ? IN_MEMORY : resolve(path.trim());
-  const driver = driverFor(file);
+  const driver = driverFor(loaded, file);
   let db: Database | undefined;
   try {
     db = connect(driver, file);

@@ -1,0 +1,2 @@
+export { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
+export { default as Database } from "better-sqlite3";
