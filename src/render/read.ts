@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { UserError } from "../core/errors.js";
+import { isRecord } from "../core/json.js";
+import { ReportSchema } from "../core/report.js";
+import { FORMAT_VERSION } from "../core/shapes.js";
+import { listProblems, parseShape } from "../core/validate.js";
+import { multiLine } from "./printable.js";
+
+const step = ReportSchema.shape.steps.element;
+const detour = ReportSchema.shape.detours.element;
+
+/** A report, or the progress of an unfinished run. */
+const RunSchema = ReportSchema.partial({
+  status: true,
+  stopReason: true,
+  goals: true,
+  anomalies: true,
+}).extend({
+  steps: z.array(
+    step.extend({ status: z.enum([...step.shape.status.options, "pending", "running", "waiting"]) }),
+  ),
+  // A rejected detour's steps may be the very thing that was wrong with it.
+  detours: z.array(detour.extend({ steps: z.array(z.object({ id: z.string(), tool: z.string() })) })),
+});
+export type Run = z.infer<typeof RunSchema>;
+
+function hint(value: unknown): string {
+  if (typeof value === "string") return "Parse the JSON text first.";
+  if (value instanceof Promise) return "Await the run, then pass its `report`.";
+  return "Pass the `report` of a run's output, or the `progress` of its state.";
+}
+
+export function readRun(value: unknown): Run {
+  const refusal = `renderReport: this is not a report. ${hint(value)}`;
+  if (!isRecord(value) || typeof value.version !== "number") throw new UserError(refusal);
+  if (value.version > FORMAT_VERSION) {
+    throw new UserError(
+      `renderReport: the report has format version ${value.version}, but this release of detour-planner ` +
+        `reads up to ${FORMAT_VERSION}. Upgrade detour-planner to render it.`,
+    );
+  }
+  const parsed = parseShape(RunSchema, value, "");
+  if ("problems" in parsed) throw new UserError(`${refusal}\n${multiLine(listProblems(parsed.problems))}`);
+  // The parsed copy would lack an argument named `__proto__`.
+  return value as Run;
+}
