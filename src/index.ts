@@ -21,5 +21,6 @@ export { modelPlanner } from "./planner/model/planner.js";
 export { memoryPlanner } from "./planner/remembered/planner.js";
 export { routePlanner } from "./planner/route/planner.js";
 export type { DetourRequest, Planner, PlanRequest } from "./planner/seam.js";
+export { type ReportFormat, renderReport } from "./render/index.js";
 export { classifyError } from "./resilience/classify.js";
 export { stepInfo } from "./run/step-info.js";
