@@ -1,6 +1,9 @@
 import { UserError } from "../core/errors.js";
 import type { Progress } from "../core/progress.js";
 import type { Report } from "../core/report.js";
+import { renderHtml } from "./html/page.js";
+import { renderMarkdown } from "./markdown.js";
+import { renderMermaid } from "./mermaid.js";
 import { readRun } from "./read.js";
 import { type Story, storyOf } from "./story.js";
 import { renderText } from "./text.js";
@@ -9,8 +12,11 @@ import { brief } from "./words.js";
 /** What `renderReport` can write. */
 export type ReportFormat = "text" | "markdown" | "mermaid" | "html";
 
-const RENDERERS: Partial<Record<ReportFormat, (story: Story) => string>> = {
+const RENDERERS: Record<ReportFormat, (story: Story) => string> = {
   text: renderText,
+  markdown: renderMarkdown,
+  mermaid: renderMermaid,
+  html: renderHtml,
 };
 
 /** A report, or the progress of an unfinished run, as text, Markdown, a Mermaid flowchart or one HTML page. */

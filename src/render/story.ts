@@ -38,6 +38,8 @@ export interface Story extends Omit<Run, "goals" | "steps" | "failures" | "detou
   failures: StoryFailure[];
   detours: StoryDetour[];
   anomalies: NonNullable<Run["anomalies"]>;
+  /** The report says which step waited for which. */
+  hasInputs: boolean;
 }
 
 const keyOf = (id: string, tool: string): string => JSON.stringify([id, tool]);
@@ -109,8 +111,8 @@ export function storyOf(run: Run): Story {
     failure?.detours.push(detour);
     detour.from = failure?.source;
   }
-  if (run.steps.every(({ inputs, detour }) => !inputs && detour === undefined))
-    inferDetourSteps(detours, steps);
+  const hasInputs = run.steps.some(({ inputs }) => inputs);
+  if (!hasInputs && steps.every(({ detour }) => !detour)) inferDetourSteps(detours, steps);
 
   const goals = new Map(
     (run.goals ?? []).map((goal): [string, StoryGoal] => [goal.id, { ...goal, steps: [] }]),
@@ -123,7 +125,15 @@ export function storyOf(run: Run): Story {
     if (!goals.has(step.goal)) goals.set(step.goal, { id: step.goal, steps: [] });
     goals.get(step.goal)?.steps.push(step);
   }
-  return { ...run, goals: [...goals.values()], steps, failures, detours, anomalies: run.anomalies ?? [] };
+  return {
+    ...run,
+    goals: [...goals.values()],
+    steps,
+    failures,
+    detours,
+    anomalies: run.anomalies ?? [],
+    hasInputs,
+  };
 }
 
 /** A step that someone looking for trouble wants to see. Skipped steps only follow from these. */

@@ -8,11 +8,8 @@ import {
   usageOf,
   verdictOf,
 } from "./summary.js";
-import { brief, counted, duration, excerpt, figure, STATUS, some } from "./words.js";
+import { ANSWER, brief, counted, duration, excerpt, figure, MESSAGE, NAME, STATUS, some } from "./words.js";
 
-const NAME = 80;
-const MESSAGE = 2000;
-const ANSWER = 100_000;
 /** A longer name overflows, so that one odd step does not widen every row. */
 const WIDEST_COLUMN = 32;
 

@@ -5,6 +5,11 @@ import type { Run } from "./read.js";
 
 export type StepStatus = Run["steps"][number]["status"];
 
+/** The characters that are shown of an id, of an error or a reason, and of the answer. */
+export const NAME = 200;
+export const MESSAGE = 4000;
+export const ANSWER = 100_000;
+
 export const STATUS: Record<StepStatus, { mark: string; label: string }> = {
   done: { mark: "✓", label: "done" },
   failed: { mark: "✗", label: "failed" },
@@ -63,15 +68,19 @@ export function brief(text: string, length: number): string {
 
 /** Safe lines of any value: text as it is, the rest as JSON. A cut says how much is missing. */
 export function excerpt(value: unknown, length: number): string {
-  const text = typeof value === "string" ? value : jsonText(value);
+  const text = typeof value === "string" ? value : jsonText(value, printableJson);
   if (text.length <= length) return multiLine(text);
   const kept = head(text, length);
   return `${multiLine(kept)}\n… cut here: ${counted(text.length - kept.length, "more character")} in the report's JSON`;
 }
 
-function jsonText(value: unknown): string {
+export function briefValue(value: unknown, length: number): string {
+  return brief(typeof value === "string" ? value : jsonText(value, JSON.stringify), length);
+}
+
+function jsonText(value: unknown, write: (value: unknown) => string): string {
   const json = toJson(value);
-  return "problem" in json ? `(This value ${json.problem}.)` : printableJson(json.value);
+  return "problem" in json ? `(This value ${json.problem}.)` : write(json.value);
 }
 
 /** The first few of `names`, and how many more there are. */
