@@ -1,0 +1,61 @@
+import { resolve } from "node:path";
+import { UserError } from "../core/errors.js";
+import { DEFAULT_DB } from "./flags.js";
+import { ownCommand, quote } from "./shell.js";
+
+export const IN_MEMORY = ":memory:";
+
+/** What `--db` names. */
+export interface Address {
+  kind: "sqlite" | "postgres";
+  /** An absolute path, or the URL with its password. */
+  location: string;
+  /** The same with no password. */
+  name: string;
+  /** What to write after `--db` in a shell. */
+  word: string;
+  /** A password was given that `word` leaves out. */
+  lacksPassword?: boolean;
+}
+
+/** `URL` cannot be used: it refuses `postgres://user@/name?host=/socket`, which PostgreSQL takes. */
+function withoutPassword(url: string): string {
+  const [start = "", query = ""] = url.replace(/^(\w+:\/\/[^:/?]*):.*@/s, "$1@").split("?");
+  const kept = query.split("&").filter((pair) => pair && !/^\w*password=/i.test(pair));
+  return kept.length > 0 ? `${start}?${kept.join("&")}` : start;
+}
+
+export function addressOf(flag: string | undefined): Address {
+  const { DETOUR_DB } = process.env;
+  const given = (flag ?? (DETOUR_DB || DEFAULT_DB)).trim();
+  const scheme = /^([a-z][\w+.-]+):\/\//i.exec(given)?.[1];
+  if (scheme === undefined) {
+    const location = given === IN_MEMORY ? given : resolve(given);
+    return { kind: "sqlite", location, name: location, word: quote(location) };
+  }
+  if (!/^postgres(ql)?$/i.test(scheme))
+    throw new UserError(`--db takes the path of a SQLite file or a postgres:// URL, not a ${scheme}:// URL.`);
+  const name = withoutPassword(given);
+  const address = { kind: "postgres", location: given, name } as const;
+  if (name !== given && given === DETOUR_DB?.trim() && process.platform !== "win32")
+    return { ...address, word: '"$DETOUR_DB"' };
+  return { ...address, word: quote(name), lacksPassword: name !== given };
+}
+
+/** A command on a run that can be pasted into a shell in any folder. */
+export function commandFor(
+  verb: string,
+  id: string,
+  { word }: Address,
+  flags: readonly string[] = [],
+): string {
+  const words = id.startsWith("-")
+    ? ["--db", word, ...flags, "--", quote(id)]
+    : [quote(id), "--db", word, ...flags];
+  return [ownCommand(), verb, ...words].join(" ");
+}
+
+/** The line that goes with such a command, if it needs one. */
+export function passwordHint({ lacksPassword }: Address): string[] {
+  return lacksPassword ? ["The URL is shown without its password; set PGPASSWORD to it."] : [];
+}

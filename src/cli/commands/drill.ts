@@ -1,0 +1,56 @@
+import { UserError } from "../../core/errors.js";
+import { FORMAT_VERSION } from "../../core/shapes.js";
+import { createToolbox } from "../../core/toolbox.js";
+import { suggest } from "../../core/validate.js";
+import { some } from "../../render/words.js";
+import { drill as runDrill } from "../../testing/drill/drill.js";
+import { isStub } from "../../testing/stub-tool.js";
+import { type Equipment, equip, withModel } from "../equip.js";
+import { EXIT } from "../exit.js";
+import type { AgentFlags, InputFlags } from "../flags.js";
+import { launchOf } from "../launch.js";
+import { print, printJson } from "../output.js";
+import type { Session } from "../session.js";
+import { checkTask, needsModel, readTask } from "../task.js";
+
+type DrillFlags = AgentFlags &
+  InputFlags & { stub?: [string, unknown][]; allow?: string[]; readOnly?: boolean; json?: boolean };
+
+/** The tools that the drill may have. Those that may write must be stubbed, allowed or left out. */
+function drilledTools({ tools }: Equipment, flags: DrillFlags): Equipment["tools"] {
+  const toolbox = createToolbox(tools, undefined);
+  const named = [...(flags.stub ?? []).map(([name]) => name), ...(flags.allow ?? [])];
+  const unknown = named.find((name) => !toolbox.has(name));
+  if (unknown !== undefined)
+    throw new UserError(`There is no tool "${unknown}". ${suggest(unknown, toolbox.keys())}`);
+  const unsafe = [...toolbox]
+    .filter(
+      ([name, { info, runnable }]) => info.effect !== "read" && !isStub(runnable) && !named.includes(name),
+    )
+    .map(([name]) => name);
+  if (flags.readOnly || unsafe.length === 0) return tools.filter(({ name }) => !unsafe.includes(name));
+  throw new UserError(
+    `A drill runs the task many times, and these tools may write: ${some(unsafe, 20)}. ` +
+      "Leave them out with --read-only, or name each in --stub <tool=result> or --allow <tool>.",
+  );
+}
+
+export async function drill(
+  session: Session,
+  objective: string | undefined,
+  flags: DrillFlags,
+): Promise<number> {
+  const task = await session.unlessStopped(readTask(objective, flags));
+  const equipment = await equip(session, launchOf(withModel(flags, needsModel(task))));
+  const options = { ...equipment, tools: drilledTools(equipment, flags) };
+  await checkTask(task, options);
+  const { table, ...findings } = await runDrill(options, task.input, {
+    stubs: Object.fromEntries(flags.stub ?? []) as never,
+    allow: flags.allow,
+    signal: session.signal,
+    print: false,
+  });
+  if (flags.json) printJson({ version: FORMAT_VERSION, ...findings });
+  else print(table);
+  return EXIT.completed;
+}

@@ -1,0 +1,162 @@
+import { MemorySaver } from "@langchain/langgraph";
+import { type Json, parseStructure } from "../../core/json.js";
+import { walk, wholeReference } from "../../core/references.js";
+import type { Report, Usage } from "../../core/report.js";
+import { type Effect, FORMAT_VERSION, type Goal, type Step } from "../../core/shapes.js";
+import type { Toolbox } from "../../core/toolbox.js";
+import { createDetourAgent, type DetourInput } from "../../graph/agent.js";
+import { setupOfGraph } from "../../graph/compiled.js";
+import type { Ledger } from "../../memory/ledger.js";
+import type { Task } from "../../memory/task.js";
+import { oneLine } from "../../render/printable.js";
+import { brief, counted, figure } from "../../render/words.js";
+import type { Equipment } from "../equip.js";
+import { EXIT } from "../exit.js";
+import { modelProblem } from "../outcome.js";
+import { note, print, printJson } from "../output.js";
+import { inCommandWords } from "../problem.js";
+import type { Session } from "../session.js";
+import { journalled, threadOf } from "../stored.js";
+import { columns } from "../view/cells.js";
+
+const THREAD = "dry-run";
+
+interface StepEstimate {
+  id: string;
+  tool: string;
+  effect: Effect | "unknown";
+  /** `depends`: the tool decides from the arguments. */
+  approval: "always" | "depends" | "never";
+  /** Null for a `forEach` over a result, which is not there yet. `cost` is then that of one call. */
+  calls: number | null;
+  cost: number;
+}
+
+interface Estimate {
+  version: number;
+  status: "dryRun";
+  /** In the form that `--plan` takes. */
+  plan: { goals: Goal[]; steps: Step[]; more?: boolean; answer?: string };
+  steps: StepEstimate[];
+  cost: number;
+  /** What planning used. */
+  usage: Usage;
+  /** Why some goals have no steps. */
+  problems: string[];
+}
+
+function callsOf({ step }: Task, ledger: Ledger): number | null {
+  if (step.forEach === undefined) return 1;
+  const over = wholeReference(step.forEach);
+  const facts = { ...ledger.input.facts, ...ledger.goal(step.goal).goal.given } as Json;
+  const listed = over?.root === "facts" ? walk(facts, over.path) : undefined;
+  const items = typeof listed === "string" ? parseStructure(listed) : listed;
+  return Array.isArray(items) ? items.length : null;
+}
+
+function stepEstimate(task: Task, ledger: Ledger, toolbox: Toolbox | undefined): StepEstimate {
+  const { id, tool } = task.step;
+  const { info, traits } = toolbox?.get(tool) ?? {};
+  const calls = callsOf(task, ledger);
+  const approval = traits?.approval === true ? "always" : traits?.approval ? "depends" : "never";
+  return {
+    id,
+    tool,
+    effect: task.effect ?? "unknown",
+    approval,
+    calls,
+    cost: (info?.cost ?? 1) * (calls ?? 1),
+  };
+}
+
+function stepRow(
+  { id, tool, effect, approval, calls, cost }: StepEstimate,
+  step: Step | undefined,
+): string[] {
+  const does = { read: "reads", idempotent: "writes", write: "writes", unknown: "may write" }[effect];
+  const asks = { always: ", needs approval", depends: ", may need approval", never: "" }[approval];
+  const each = step?.forEach ? ` for each of ${step.forEach}` : "";
+  const after = step?.after?.length ? ` after ${step.after.join(", ")}` : "";
+  const call = brief(`${JSON.stringify(step?.args)}${each}${after}`, 300);
+  return [
+    oneLine(step?.goal ?? ""),
+    id,
+    oneLine(tool),
+    does + asks,
+    `${figure(cost)}${calls === null ? " each" : ""}`,
+    call,
+  ];
+}
+
+function estimateText({ plan, steps, cost, usage, problems }: Estimate): string {
+  const rows = steps.map((step, at) => stepRow(step, plan.steps[at]));
+  const open = plan.more || steps.some(({ calls }) => calls === null);
+  return [
+    ...(rows.length > 0
+      ? [...columns([["GOAL", "STEP", "TOOL", "EFFECT", "COST", "ARGUMENTS"], ...rows]), ""]
+      : []),
+    ...(plan.answer ? [`The plan has no steps, only an answer: ${oneLine(plan.answer)}`] : []),
+    ...problems.map((problem) => `! ${oneLine(problem)}`),
+    `${counted(steps.length, "step")}, cost ${open ? "about " : ""}${figure(cost)} if nothing fails. No tool was called.`,
+    ...(plan.more ? ["The plan goes on after these steps, and the rest is not known yet."] : []),
+    ...(usage.modelCalls > 0
+      ? [
+          `Planning took ${counted(usage.modelCalls, "model call")} and ${counted(usage.inputTokens + usage.outputTokens, "token")}.`,
+        ]
+      : []),
+  ].join("\n");
+}
+
+function noPlan(report: Report, json: boolean): number {
+  const why = report.anomalies.map(({ message }) => inCommandWords(oneLine(message))).join(" ");
+  note(modelProblem(report) ?? `error: There is no plan. ${why}`);
+  if (json) printJson(report);
+  return EXIT.failed;
+}
+
+/** Plans in memory, and stops before the first call. */
+export async function dryRun(
+  session: Session,
+  equipment: Equipment,
+  input: DetourInput,
+  json: boolean,
+): Promise<number> {
+  const checkpointer = new MemorySaver();
+  const agent = createDetourAgent({ ...equipment, checkpointer });
+  const config = threadOf(THREAD);
+  const { report } = await agent.invoke(input, {
+    ...config,
+    signal: session.signal,
+    interruptBefore: ["executor"],
+  });
+  if (report && report.status !== "completed") return noPlan(report, json);
+
+  const { ledger, redactor } = await journalled(
+    checkpointer,
+    THREAD,
+    (await agent.getState(config)).values.run.id,
+  );
+  const steps = ledger.tasks.map((task) => stepEstimate(task, ledger, setupOfGraph(agent)?.toolbox));
+  const goals = [...ledger.goals.values()];
+  const more = ledger.planning === "open" || undefined;
+  const unplanned = goals.filter(
+    ({ tasks, resultStep }) => tasks.length === 0 && !resultStep && !more && !report,
+  );
+  const estimate: Estimate = {
+    version: FORMAT_VERSION,
+    status: "dryRun",
+    plan: redactor.value({
+      goals: goals.map(({ goal }) => goal),
+      steps: ledger.tasks.map(({ step }) => step),
+      more,
+      answer: ledger.answer,
+    }),
+    steps,
+    cost: Number(steps.reduce((sum, { cost }) => sum + cost, 0).toFixed(10)),
+    usage: ledger.usage,
+    problems: unplanned.map(({ goal }) => `No step leads to the goal "${goal.id}".`),
+  };
+  if (json) printJson(estimate);
+  else print(estimateText(estimate));
+  return EXIT.completed;
+}

@@ -1,0 +1,83 @@
+import { oneLine } from "../../render/printable.js";
+import { brief, figure } from "../../render/words.js";
+import { addressOf } from "../address.js";
+import { type Database, findDatabase } from "../database.js";
+import { EXIT } from "../exit.js";
+import type { DbFlags } from "../flags.js";
+import { note, print, printJson } from "../output.js";
+import { problemOf } from "../problem.js";
+import type { Session } from "../session.js";
+import { type Stored, storedRuns } from "../stored.js";
+import { columns, cutTo } from "../view/cells.js";
+
+interface Entry {
+  id: string;
+  status: string;
+  updatedAt: string;
+  objective?: string;
+  goals: string[];
+  steps: number;
+  done: number;
+  detours: number;
+  cost: number;
+}
+
+function entryOf(stored: Stored): Entry {
+  const { id, status, updatedAt } = stored;
+  const { objective, steps, detours, usage } = "report" in stored ? stored.report : stored.progress;
+  return {
+    id,
+    status,
+    updatedAt,
+    objective,
+    goals: [...new Set(steps.map(({ goal }) => goal))],
+    steps: steps.length,
+    done: steps.filter((step) => step.status === "done").length,
+    detours: detours.filter(({ outcome }) => outcome === "taken").length,
+    cost: usage.cost,
+  };
+}
+
+async function entriesOf(db: Database, most: number): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  const skipped = (id: string, error: unknown): undefined =>
+    void note(oneLine(`warning: ${id}: ${problemOf(error)}`));
+  for await (const stored of storedRuns(db, skipped)) if (entries.push(entryOf(stored)) === most) break;
+  return entries;
+}
+
+function localTime(iso: string): string {
+  const date = new Date(iso);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000)
+    .toISOString()
+    .slice(0, 16)
+    .replace("T", " ");
+}
+
+function tableOf(entries: readonly Entry[]): string {
+  const rows = entries.map(({ id, status, updatedAt, objective, goals, steps, done, detours, cost }) => [
+    oneLine(id),
+    status,
+    localTime(updatedAt),
+    `${done}/${steps}`,
+    String(detours),
+    figure(cost),
+    brief(objective ?? goals.join(", "), 80),
+  ]);
+  const lines = columns([["ID", "STATUS", "UPDATED", "STEPS", "DETOURS", "COST", "OBJECTIVE"], ...rows]);
+  // An id must be whole to be of use, so a very narrow terminal wraps instead.
+  const width = Math.max(process.stdout.columns || Infinity, (lines[0]?.indexOf("UPDATED") ?? 0) + 1);
+  return lines.map((line) => cutTo(line, width)).join("\n");
+}
+
+export async function list(session: Session, flags: DbFlags & { limit: number }): Promise<number> {
+  const address = addressOf(flags.db);
+  const db = await findDatabase(session, address);
+  const found = db ? await session.unlessStopped(entriesOf(db, flags.limit + 1)) : [];
+  const entries = found.slice(0, flags.limit);
+  if (flags.json) printJson(entries);
+  else if (entries.length > 0) print(tableOf(entries));
+  else note(`There are no runs in ${address.name}.`);
+  if (found.length > entries.length) note("There are older runs, which a larger --limit shows.");
+  return EXIT.completed;
+}

@@ -1,0 +1,77 @@
+import type { StructuredToolInterface } from "@langchain/core/tools";
+import { UserError } from "../core/errors.js";
+import { noticesOf, withNotices } from "../core/notices.js";
+import type { Anomaly } from "../core/report.js";
+import { traitsOf, withTraits } from "../core/traits.js";
+import type { DetourAgentOptions } from "../graph/options.js";
+import { modelName } from "../planner/model/named.js";
+import { oneLine } from "../render/printable.js";
+import { type AgentFlags, DEFAULT_MODEL } from "./flags.js";
+import { type Launch, limitsOf } from "./launch.js";
+import { note } from "./output.js";
+import type { Session } from "./session.js";
+import { loadTools } from "./tools-module.js";
+
+/** The options of an agent that has no database yet. */
+export type Equipment = DetourAgentOptions & { tools: StructuredToolInterface[] };
+
+/** The flags with the usual model, if one is `needed`. A plan that needs none never gets one unasked. */
+export function withModel<T extends AgentFlags>(flags: T, needed: boolean): T {
+  return needed && !flags.model ? { ...flags, model: [process.env.OPENAI_MODEL || DEFAULT_MODEL] } : flags;
+}
+
+function checkModels({ models, ownEndpoint }: Launch): void {
+  if (models.length === 0) return;
+  for (const model of models) modelName(model, "model");
+  const { OPENAI_API_KEY, OPENAI_BASE_URL } = process.env;
+  if (ownEndpoint && !OPENAI_BASE_URL) {
+    throw new UserError(
+      "This run began with OPENAI_BASE_URL set, and now it is not. Set it again, or pass --model to go on with OpenAI.",
+    );
+  }
+  if (!OPENAI_API_KEY && !OPENAI_BASE_URL) {
+    throw new UserError(
+      `The model ${models[0]} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server.`,
+    );
+  }
+  if (OPENAI_BASE_URL && !(/^\s*https?:\/\//i.test(OPENAI_BASE_URL) && URL.canParse(OPENAI_BASE_URL)))
+    throw new UserError("OPENAI_BASE_URL is not a URL. Write it as http://localhost:8080/v1.");
+}
+
+/** With `yes` the tool keeps the trait, without which a person could not be asked about a write in doubt. */
+function gated(tool: StructuredToolInterface, fromMcp: boolean, yes: boolean): StructuredToolInterface {
+  const { effect, approval = fromMcp && effect !== "read" } = traitsOf(tool);
+  return approval ? withTraits(tool, { approval: yes ? () => false : approval }) : tool;
+}
+
+/** Loads the tools and starts the servers, which stop when the session ends. */
+export async function equip(session: Session, launch: Launch, yes = false): Promise<Equipment> {
+  checkModels(launch);
+  const tools: StructuredToolInterface[] = [];
+  const anomalies: Anomaly[] = [];
+  const sources = new Map<string, string>();
+  const add = (path: string, found: readonly StructuredToolInterface[], fromMcp: boolean): void => {
+    for (const tool of found) {
+      const other = sources.get(tool.name);
+      if (other)
+        throw new UserError(`${path}: the tool "${tool.name}" is already in ${other}. Rename or drop one.`);
+      sources.set(tool.name, path);
+      tools.push(gated(tool, fromMcp, yes));
+    }
+    anomalies.push(...noticesOf(found));
+  };
+  for (const path of launch.tools) add(path, await session.unlessStopped(loadTools(path)), false);
+  for (const path of launch.mcp) {
+    const { connectMcp } = await import("../mcp/index.js");
+    const servers = await connectMcp(path, { signal: session.signal });
+    session.defer(() => servers.close());
+    add(path, servers.tools, true);
+  }
+  for (const { message } of anomalies) note(`warning: ${oneLine(message)}`);
+  const [only, ...fallbacks] = launch.models;
+  return {
+    tools: withNotices(tools, anomalies),
+    model: fallbacks.length > 0 ? launch.models : only,
+    limits: limitsOf(launch),
+  };
+}

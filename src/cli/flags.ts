@@ -1,0 +1,153 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Limits } from "../core/settings.js";
+
+export const DEFAULT_DB = ".detour/runs.db";
+export const DEFAULT_MODEL = "gpt-4.1-mini";
+
+/** The limits as they were typed. */
+export type LimitFlags = Partial<Record<keyof Limits, string>>;
+
+export interface DbFlags {
+  db?: string;
+  json?: boolean;
+}
+
+export interface AgentFlags extends LimitFlags {
+  mcp?: string[];
+  tools?: string[];
+  model?: string[];
+  yes?: boolean;
+}
+
+export interface InputFlags {
+  plan?: string;
+  fact?: [string, unknown][];
+}
+
+export interface AnswerFlags {
+  approve?: boolean;
+  reject?: boolean;
+  reason?: string;
+  resend?: boolean;
+  answer?: string;
+  decisions?: string;
+}
+
+export const LIMIT_HELP: Record<keyof Limits, string> = {
+  maxCost: "most that tool calls may cost",
+  maxSteps: "most tool calls, retries aside",
+  maxTokens: "most model tokens",
+  maxTurns: "most plans asked for",
+  maxDetours: "most detours for each goal",
+  detourCostRatio: "share of a goal's benefit that detours may cost",
+  timeoutMs: "most working time",
+  toolTimeoutMs: "most time for one attempt of a tool",
+  concurrency: "most tool calls at once",
+  maxDepth: "most agents below this one",
+  maxResultBytes: "largest result of one call",
+};
+
+export const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`;
+
+/** A value from the command line: JSON if it is JSON, else the text. A number that would lose digits stays text. */
+export function typedValue(text: string): unknown {
+  try {
+    const value: unknown = JSON.parse(text);
+    return typeof value === "number" && String(value) !== text.trim() ? text : value;
+  } catch {
+    return text;
+  }
+}
+
+export function filled(text: string): string {
+  if (text.trim() === "") throw new InvalidArgumentError("It is empty.");
+  return text;
+}
+
+export const several = (text: string, earlier: string[] = []): string[] => [...earlier, filled(text)];
+
+export function pairs(text: string, earlier: [string, unknown][] = []): [string, unknown][] {
+  const at = text.indexOf("=");
+  if (at < 1) throw new InvalidArgumentError("Write it as name=value.");
+  return [...earlier, [text.slice(0, at), typedValue(text.slice(at + 1))]];
+}
+
+export function count(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number, 1 or more.");
+  return Number(text);
+}
+
+export function newId(text: string): string {
+  if (text.length <= 200 && /^[^\s\p{C}-]([^\p{C}]*[^\s\p{C}])?$/u.test(text)) return text;
+  throw new InvalidArgumentError('Give up to 200 printable characters, of which the first is not "-".');
+}
+
+export function withDb(command: Command, fallback = `$DETOUR_DB, else ${DEFAULT_DB}`): Command {
+  return command.option("--db <file|url>", `where runs are kept (default: ${fallback})`, filled);
+}
+
+export function withInput(command: Command): Command {
+  return command
+    .argument("[objective]", "what the run should achieve; optional with --plan")
+    .optionsGroup("Task:")
+    .option("--plan <file>", "steps, goals and facts as JSON or YAML; needs no model", filled)
+    .option("--fact <name=value>", "something known at the start (repeatable)", pairs)
+    .optionsGroup("Options:");
+}
+
+export function withTools(command: Command): Command {
+  return command
+    .optionsGroup("Tools and model:")
+    .option(
+      "--mcp <file>",
+      "MCP servers, as Claude Desktop, Cursor or VS Code list them (repeatable)",
+      several,
+    )
+    .option("--tools <module>", "a module whose default export is an array of tools (repeatable)", several)
+    .option(
+      "--model <name>",
+      `a model at $OPENAI_BASE_URL (default: $OPENAI_MODEL, else ${DEFAULT_MODEL})`,
+      several,
+    )
+    .optionsGroup("Options:");
+}
+
+export function withYes(command: Command): Command {
+  return command.option("-y, --yes", "approve every call; never resends a write that may have happened");
+}
+
+/** `renamed` gives a limit another flag, where the command has its own use for the usual one. */
+export function withLimits(command: Command, renamed: LimitFlags = {}): Command {
+  for (const [name, help] of Object.entries(LIMIT_HELP)) {
+    const flag = flagOf(renamed[name as keyof Limits] ?? name);
+    command.addOption(new Option(`${flag} <n>`, help).helpGroup("Limits:"));
+  }
+  return command;
+}
+
+export function withAnswers(command: Command): Command {
+  const alone = (flags: string, help: string, others: string[]): Option =>
+    new Option(flags, help).conflicts(others);
+  return command
+    .optionsGroup("Answers to what the run is waiting for now:")
+    .option("--approve", "make the calls that wait for approval")
+    .addOption(
+      alone("--reject", "refuse them, and leave a doubtful write in doubt", ["approve", "resend", "answer"]),
+    )
+    .addOption(
+      new Option("--reason <text>", "reject, and say why")
+        .implies({ reject: true })
+        .conflicts(["approve", "resend", "answer", "decisions"]),
+    )
+    .addOption(alone("--resend", "the write in doubt did not happen: send it again", ["answer"]))
+    .option("--answer <value>", "answer a tool's question, or give the result of a write in doubt")
+    .addOption(
+      alone("--decisions <json>", "one decision for each waiting call", [
+        "approve",
+        "reject",
+        "resend",
+        "answer",
+      ]),
+    )
+    .optionsGroup("Options:");
+}

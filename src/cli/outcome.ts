@@ -1,0 +1,89 @@
+import { asText, type Json } from "../core/json.js";
+import type { Report } from "../core/report.js";
+import { storyOf } from "../render/story.js";
+import { summaryOf, usageOf, verdictOf } from "../render/summary.js";
+import { brief, counted } from "../render/words.js";
+import { missingLine, plainAnswer } from "../run/report/answer.js";
+import { type Address, commandFor } from "./address.js";
+import { EXIT } from "./exit.js";
+import { note, print, printJson } from "./output.js";
+import { inCommandWords } from "./problem.js";
+import type { Stored } from "./stored.js";
+import { waitingText } from "./view/waiting.js";
+
+const MOST_ANOMALIES = 10;
+const LONGEST_LINE = 1000;
+
+export interface OutcomeFlags {
+  yes?: boolean;
+  json?: boolean;
+}
+
+/** The flags that a resume does not remember. */
+export const repeatedFlags = ({ yes, json }: OutcomeFlags): string[] => [
+  ...(yes ? ["--yes"] : []),
+  ...(json ? ["--json"] : []),
+];
+
+/** A finished run's report, or how far an unfinished one has come and what it waits for. */
+export function jsonOf(stored: Stored): object {
+  if ("report" in stored) return stored.report;
+  const { id, status, question, progress } = stored;
+  return { id, status, question, ...progress };
+}
+
+/** The answer. One that code wrote is cut to suit a conversation, and a pipe wants it whole. */
+function resultOf(report: Report): string {
+  const missing = missingLine(report);
+  const withEnd = (body: string): string => [body, missing].filter(Boolean).join("\n\n");
+  if (report.answer !== withEnd(plainAnswer(report))) return report.answer ?? "";
+  const results = report.goals.filter(({ result }) => result !== undefined);
+  const label = (id: string): string => (report.goals.length > 1 ? `${id}: ` : "");
+  return withEnd(results.map(({ id, result }) => label(id) + asText(result as Json)).join("\n"));
+}
+
+/** Why a run came to nothing, if the model failed before there was a plan. */
+export function modelProblem({ stopReason, steps, anomalies }: Report): string | undefined {
+  const stop = anomalies.find(({ kind }) => kind === "modelError");
+  if (stopReason !== "modelError" || steps.length > 0 || !stop) return undefined;
+  const { OPENAI_BASE_URL: url = "", OPENAI_API_KEY: key } = process.env;
+  const where = URL.canParse(url) ? `OPENAI_BASE_URL (${new URL(url).origin})` : "OPENAI_BASE_URL (not set)";
+  const why = brief(stop.message, LONGEST_LINE).replace(/\.?$/, ".");
+  return `error: ${why} Check --model, ${where} and OPENAI_API_KEY${key ? "" : " (not set)"}.`;
+}
+
+function summaryLines(report: Report): string[] {
+  const story = storyOf(report);
+  // A server that did not start was named as it failed.
+  const anomalies = report.anomalies.filter(({ kind }) => kind !== "mcpServer");
+  const more = anomalies.length - MOST_ANOMALIES;
+  return [
+    ...anomalies
+      .slice(0, MOST_ANOMALIES)
+      .map(({ message }) => `! ${inCommandWords(brief(message, LONGEST_LINE))}`),
+    ...(more > 0 ? [`! And ${counted(more, "more note")}, which \`detour show\` lists.`] : []),
+    `${verdictOf(story)}: ${summaryOf(story)} ${usageOf(story)}.`,
+  ];
+}
+
+/** Tells how a run stands when the command leaves it, and returns the exit code. */
+export function conclude(stored: Stored, address: Address, flags: OutcomeFlags): number {
+  const { id } = stored;
+  if (!("report" in stored)) {
+    const { question } = stored;
+    const again = repeatedFlags(flags);
+    note(
+      question
+        ? waitingText(id, question, address, again)
+        : `The run has not finished. To go on:\n  ${commandFor("resume", id, address, again)}`,
+    );
+    if (flags.json) printJson(jsonOf(stored));
+    return question ? EXIT.waiting : EXIT.failed;
+  }
+  const { report } = stored;
+  const problem = modelProblem(report);
+  note(problem ?? summaryLines(report).join("\n"));
+  if (flags.json) printJson(report);
+  else if (!problem) print(resultOf(report));
+  return EXIT[report.status];
+}

@@ -1,0 +1,95 @@
+import { createInterface } from "node:readline";
+import { isRecord } from "../core/json.js";
+import { typedValue } from "./flags.js";
+import { colours, note, writeTerminal } from "./output.js";
+import { type Answer, answerOf, type Decision, type Question, type WaitingCall } from "./questions.js";
+import type { Session } from "./session.js";
+import { callText, toolQuestionText } from "./view/waiting.js";
+
+const CHOICES = {
+  approval: "Make this call? [y]es, [n]o, [e]dit, [a]ll that wait, [l]ater:",
+  doubt: "Did it happen? [h]appened, [s]end again, [u]nknown, [l]ater:",
+};
+const WORDS = {
+  approval: ["yes", "no", "edit", "all", "later"],
+  doubt: ["happened", "send", "unknown", "later"],
+};
+
+export const atTerminal = (): boolean => process.stderr.isTTY === true && process.stdin.isTTY === true;
+
+/** Asks the person at the terminal. The terminal edits the line itself, so Ctrl-C stays an ordinary signal. */
+export class Prompter {
+  private lines?: AsyncIterator<string>;
+  private left = false;
+
+  constructor(private readonly session: Session) {}
+
+  /** False in a pipe, and once the person has put a question off. */
+  get present(): boolean {
+    return atTerminal() && !this.left;
+  }
+
+  /** `decided` holds the decisions that need no person. */
+  async ask(question: Question, decided: readonly Decision[]): Promise<Answer | undefined> {
+    if (question.kind === "tool") {
+      note(`\n${toolQuestionText(question.value)}`);
+      const text = await this.read("Answer (nothing for later):");
+      this.left ||= !text;
+      return text ? { value: typedValue(text) } : undefined;
+    }
+    const decisions: Decision[] = [];
+    let all = false;
+    for (const [at, call] of question.calls.entries()) {
+      let decision = decided[at] ?? null;
+      if (!decision && all && call.kind === "approval") decision = { type: "approve" };
+      if (!decision && !this.left) {
+        note(`\n${callText(call, at, question.calls.length)}`);
+        const word = await this.choose(call);
+        all ||= word === "all";
+        decision = await this.decide(call, word);
+      }
+      decisions.push(decision);
+    }
+    return answerOf(decisions);
+  }
+
+  private async choose({ kind }: WaitingCall): Promise<string> {
+    for (;;) {
+      const typed = (await this.read(CHOICES[kind]))?.toLowerCase() ?? "later";
+      const word = typed && WORDS[kind].find((one) => one.startsWith(typed));
+      if (word) return word;
+    }
+  }
+
+  private async decide(call: WaitingCall, word: string): Promise<Decision> {
+    if (["yes", "all", "send"].includes(word)) return { type: "approve" };
+    if (word === "no" || word === "unknown") return { type: "reject" };
+    if (word === "edit") return this.edit(call);
+    const result = word === "happened" ? await this.read("Its result (text or JSON):") : undefined;
+    this.left ||= result === undefined;
+    return result === undefined ? null : { type: "respond", message: typedValue(result) };
+  }
+
+  private async edit(call: WaitingCall): Promise<Decision> {
+    const changes = typedValue((await this.read("The arguments to change, as a JSON object:")) ?? "");
+    if (isRecord(changes))
+      return { type: "edit", editedAction: { name: call.tool, args: { ...call.args, ...changes } } };
+    if (!this.left) note('That is not a JSON object such as {"amount": 40}.');
+    return this.decide(call, await this.choose(call));
+  }
+
+  /** Nothing, once the input has ended. */
+  private async read(prompt: string): Promise<string | undefined> {
+    if (this.left) return undefined;
+    this.lines ??= createInterface({ input: process.stdin, terminal: false })[Symbol.asyncIterator]();
+    writeTerminal(`${colours.bold(prompt)} `);
+    let line: string | undefined;
+    try {
+      line = (await this.session.unlessStopped(this.lines.next())).value;
+    } finally {
+      if (line === undefined) writeTerminal("\n");
+    }
+    this.left ||= line === undefined;
+    return line?.trim();
+  }
+}

@@ -1,0 +1,98 @@
+import { UserError } from "../core/errors.js";
+import { isRecord } from "../core/json.js";
+import type { ReviewRequest } from "../run/approval.js";
+import { type AnswerFlags, typedValue } from "./flags.js";
+
+export interface WaitingCall {
+  /** `doubt`: it was sent, and may have happened. */
+  kind: "approval" | "doubt";
+  tool: string;
+  args: Record<string, unknown>;
+  description: string;
+}
+
+/** What a paused run waits for: decisions on calls, or the answer to a tool's own `interrupt()`. */
+export type Question = { id: string } & (
+  | { kind: "calls"; calls: WaitingCall[] }
+  | { kind: "tool"; value: unknown }
+);
+
+/** Null leaves a call waiting. */
+export type Decision = { type: string; message?: unknown; editedAction?: object } | null;
+
+/** Boxed, since any value can be an answer. */
+export type Answer = { value: unknown };
+
+export function questionOf(id: string, value: unknown): Question {
+  if (!isRecord(value) || !Array.isArray(value.actionRequests) || !Array.isArray(value.reviewConfigs))
+    return { id, kind: "tool", value };
+  const { actionRequests, reviewConfigs } = value as unknown as ReviewRequest;
+  const calls = actionRequests.map(({ name, args, description = "" }, at): WaitingCall => {
+    const doubt = reviewConfigs[at]?.allowedDecisions?.includes("respond");
+    return { kind: doubt ? "doubt" : "approval", tool: name, args, description };
+  });
+  return { id, kind: "calls", calls };
+}
+
+export const answerOf = (decisions: Decision[]): Answer | undefined =>
+  decisions.some((one) => one !== null) ? { value: { decisions } } : undefined;
+
+export const asksAboutDoubt = (question: Question | undefined): boolean =>
+  question?.kind === "calls" && question.calls.some(({ kind }) => kind === "doubt");
+
+/** `--yes` approves calls and never resends one. An `unattended` run leaves a write in doubt, and so ends. */
+export function decisionsOfYes(question: Question, unattended: boolean): Decision[] {
+  const ofDoubt = unattended ? { type: "reject" } : null;
+  const calls = question.kind === "calls" ? question.calls : [];
+  return calls.map(({ kind }) => (kind === "approval" ? { type: "approve" } : ofDoubt));
+}
+
+const hasAnswer = ({ approve, reject, resend, answer, decisions }: AnswerFlags): boolean =>
+  Boolean(approve || reject || resend) || answer !== undefined || decisions !== undefined;
+
+function listedDecisions(text: string, calls: readonly WaitingCall[]): Decision[] {
+  const listed = typedValue(text);
+  const fits = (one: unknown, at: number): boolean => {
+    const own = calls[at]?.kind === "doubt" ? "respond" : "edit";
+    return one === null || (isRecord(one) && ["approve", "reject", own].includes(String(one.type)));
+  };
+  if (Array.isArray(listed) && listed.length === calls.length && listed.every(fits)) return listed;
+  throw new UserError(
+    `--decisions takes a JSON list with one item for each waiting call (${calls.length}): ` +
+      '{"type":"approve"}, {"type":"reject"}, an "edit" before a call, a "respond" for a write in doubt, or null.',
+  );
+}
+
+function flaggedDecision({ kind }: WaitingCall, flags: AnswerFlags): Decision {
+  if (flags.reject) return { type: "reject", message: flags.reason };
+  if (kind === "approval" ? flags.approve : flags.resend) return { type: "approve" };
+  return kind === "doubt" && flags.answer !== undefined
+    ? { type: "respond", message: typedValue(flags.answer) }
+    : null;
+}
+
+/** The answer that the flags of `resume` give. Flags that do not fit the question are refused. */
+export function answerFromFlags(question: Question | undefined, flags: AnswerFlags): Answer | undefined {
+  if (!hasAnswer(flags)) return undefined;
+  if (!question) throw new UserError("The run is not waiting for an answer. Resume it without one.");
+  if (question.kind === "tool") {
+    if (flags.answer !== undefined) return { value: typedValue(flags.answer) };
+    throw new UserError(
+      "The run waits for the answer to a tool's own question. Give it with --answer <value>.",
+    );
+  }
+  const { calls } = question;
+  if (flags.decisions !== undefined) return answerOf(listedDecisions(flags.decisions, calls));
+  const doubts = calls.filter(({ kind }) => kind === "doubt").length;
+  if (doubts > 1 && (flags.resend || flags.answer !== undefined))
+    throw new UserError(
+      `${doubts} writes are in doubt. Check each, and decide them one by one with --decisions.`,
+    );
+  const answer = answerOf(calls.map((call) => flaggedDecision(call, flags)));
+  if (answer) return answer;
+  throw new UserError(
+    doubts > 0
+      ? "The run asks about a write that may already have happened. Check, then pass --resend, --answer <its result> or --reject."
+      : "The run waits for approval. Pass --approve or --reject.",
+  );
+}

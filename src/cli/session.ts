@@ -1,0 +1,89 @@
+import { constants } from "node:os";
+import { UserError } from "../core/errors.js";
+import { EXIT } from "./exit.js";
+import { captureStrayOutput, note } from "./output.js";
+import { problemOf } from "./problem.js";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+/** npm and tsx pass on a signal that the terminal has also sent here. */
+const ECHO_MS = 500;
+
+/** The reason with which a signal aborts a session. */
+export class Stopped extends Error {
+  readonly exitCode: number;
+
+  constructor(signal: (typeof SIGNALS)[number]) {
+    super(`Stopped by ${signal}.`);
+    this.exitCode = 128 + constants.signals[signal];
+  }
+}
+
+/** The life of one command. */
+export interface Session {
+  /** Fires on Ctrl-C and its kin, and on an error that nothing caught. */
+  signal: AbortSignal;
+  /** Has `close` called at the end, before what was opened earlier. */
+  defer(close: () => unknown): void;
+  /** Gives up on `work` when the signal fires. */
+  unlessStopped<T>(work: Promise<T>): Promise<T>;
+  /** Said if the command ends on a signal or an error. */
+  farewell?: string;
+}
+
+/** Returns a function that gives the signals their usual effect back. */
+function watchProcess(controller: AbortController): () => void {
+  let firstAt: number | undefined;
+  const onSignal = (name: (typeof SIGNALS)[number]): void => {
+    const stopped = new Stopped(name);
+    firstAt ??= performance.now();
+    if (performance.now() - firstAt > ECHO_MS) process.exit(stopped.exitCode);
+    controller.abort(stopped);
+  };
+  for (const name of SIGNALS) process.on(name, onSignal);
+  process.on("uncaughtException", (cause) =>
+    controller.abort(new Error(`An error was thrown outside any tool call: ${problemOf(cause)}`)),
+  );
+  return () => {
+    for (const name of SIGNALS) process.off(name, onSignal);
+  };
+}
+
+function exitCodeOf(error: unknown): number {
+  if (error instanceof Stopped) return error.exitCode;
+  return error instanceof UserError ? EXIT.misuse : EXIT.failed;
+}
+
+/** Runs a command, closes what it opened, and turns whatever it throws into a line and an exit code. */
+export async function inSession(command: (session: Session) => Promise<number>): Promise<number> {
+  captureStrayOutput();
+  const controller = new AbortController();
+  const { signal } = controller;
+  const unwatch = watchProcess(controller);
+  const closers: (() => unknown)[] = [];
+  const stopped = new Promise<never>((_, reject) =>
+    signal.addEventListener("abort", () => reject(signal.reason)),
+  );
+  stopped.catch(() => {});
+  const session: Session = {
+    signal,
+    defer: (close) => void closers.push(close),
+    unlessStopped: (work) => Promise.race([stopped, work]),
+  };
+  try {
+    return await command(session);
+  } catch (thrown) {
+    const error: unknown = signal.aborted ? signal.reason : thrown;
+    note(error instanceof Stopped ? error.message : `error: ${problemOf(error)}`);
+    if (session.farewell) note(session.farewell);
+    return exitCodeOf(error);
+  } finally {
+    for (const close of closers.reverse()) {
+      try {
+        await close();
+      } catch (error) {
+        note(`warning: ${problemOf(error)}`);
+      }
+    }
+    unwatch();
+  }
+}

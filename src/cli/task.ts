@@ -1,0 +1,100 @@
+import type { z } from "zod";
+import { systemEnv } from "../core/env.js";
+import { UserError } from "../core/errors.js";
+import { isRecord } from "../core/json.js";
+import { PlanSchema } from "../core/shapes.js";
+import { listProblems } from "../core/validate.js";
+import { type DataFile, parseAt, readDataFile } from "../files/data-file.js";
+import { type DetourAgentOptions, parseOptions, setupOf } from "../graph/options.js";
+import { replay } from "../memory/apply.js";
+import { vetPlan } from "../planner/checks/plan.js";
+import { duplicates } from "../planner/checks/specs.js";
+import { checkRunnable, InputFields, readInput } from "../run/input.js";
+import type { InputFlags } from "./flags.js";
+
+/** A plan, with the rest of a run's input beside it. Goals with no steps are planned for. */
+const PlanFileSchema = PlanSchema.partial({ steps: true }).extend(
+  InputFields.pick({ objective: true, facts: true, benefit: true }).shape,
+);
+
+/** What a run is asked to do. */
+export interface Task {
+  input: z.infer<typeof InputFields>;
+  file?: DataFile;
+}
+
+async function readPlanFile(path: string): Promise<Task> {
+  const file = await readDataFile(path);
+  if (!isRecord(file.value))
+    throw new UserError(`${file.placeOf([])}: a plan file holds an object with "steps" or "goals".`);
+  const { objective, facts, benefit, goals, steps, more, answer } = parseAt(PlanFileSchema, file.value, file);
+  const given = { objective, facts, benefit };
+  const planned = steps !== undefined || answer !== undefined;
+  return {
+    file,
+    input: planned ? { ...given, plan: { goals, steps: steps ?? [], more, answer } } : { ...given, goals },
+  };
+}
+
+export async function readTask(objective: string | undefined, flags: InputFlags): Promise<Task> {
+  if (objective?.trim() === "")
+    throw new UserError("The objective is empty. Say what the run should achieve.");
+  const { input, file } = flags.plan === undefined ? ({ input: {} } as Task) : await readPlanFile(flags.plan);
+  const whole = {
+    ...input,
+    objective: objective ?? (input.objective?.trim() || undefined),
+    facts: { ...input.facts, ...Object.fromEntries(flags.fact ?? []) },
+  };
+  if (whole.objective || whole.plan || whole.goals?.length) return { input: whole, file };
+  throw new UserError(
+    file
+      ? `${file.placeOf([])}: the file has no "steps", "goals" or "objective". Give one of them.`
+      : 'Say what to do: give an "<objective>" in quotes, or --plan <file>.',
+  );
+}
+
+/** Whether only a model can plan the task. */
+export function needsModel({ input: { plan, goals = [] } }: Task): boolean {
+  return !plan && (goals.length === 0 || goals.some(({ wants }) => wants === undefined));
+}
+
+/** The plan checks name a step or a goal by its id, and the file knows where that stands. */
+function placeOf(problem: string, { input, file }: Required<Task>): string {
+  const twice = /^Duplicate (step|goal) id "([\w-]+)"/.exec(problem);
+  const id =
+    twice?.[2] ?? /^(?:Step "|The steps wait for each other in a cycle: )([\w-]+)/.exec(problem)?.[1];
+  const key = twice?.[1] === "goal" ? "goals" : "steps";
+  const items: readonly { id: string }[] = input.plan?.[key] ?? input.goals ?? [];
+  const at = items.findLastIndex((item) => item.id === id);
+  const argument = /^Step "[\w-]+": (?:args\.|the tool has no argument ")([\w-]+)/.exec(problem)?.[1];
+  const field = /^Step "[\w-]+": (?:there is no )?(tool|goal|forEach) /.exec(problem)?.[1];
+  return file.placeOf(at < 0 ? [] : [key, at, ...(argument ? ["args", argument] : field ? [field] : [])]);
+}
+
+function refuse(problems: readonly string[], task: Required<Task>): void {
+  if (problems.length === 0) return;
+  const withHint = (problem: string): string =>
+    problem.replace(/(no tool "think"\.).*/, "$1 It needs --model.");
+  // Finding a line costs time, so only the problems that are shown get one.
+  const placed = problems.map((one, at) => (at < 10 ? `${placeOf(one, task)}: ${withHint(one)}` : one));
+  throw new UserError(listProblems(placed));
+}
+
+/** Refuses a task that this agent cannot run, before anything is stored. Without `options`, checks only its shape. */
+export async function checkTask({ input, file }: Task, options?: DetourAgentOptions): Promise<void> {
+  const goalIds = (input.goals ?? []).map(({ id }) => id);
+  if (file) refuse(duplicates(goalIds, "goal"), { input, file });
+  const run = readInput(input, []);
+  if (!options) return;
+  const setup = setupOf(parseOptions(options), systemEnv);
+  if (file && run.plan) {
+    const known = { ledger: replay([{ type: "begin", input: run }]), toolbox: setup.toolbox };
+    const vetted = await vetPlan(known, run.plan, false);
+    refuse("problems" in vetted ? vetted.problems : [], { input, file });
+    if (run.plan.more && !setup.plansFreely)
+      throw new UserError(
+        `${file.placeOf(["more"])}: "more" needs a model to plan on. Pass --model, or drop it.`,
+      );
+  }
+  await checkRunnable(run, setup);
+}
