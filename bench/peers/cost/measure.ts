@@ -1,0 +1,81 @@
+import { OURS, type RuntimeName } from "../runtimes/index.js";
+import { type Server, startServer } from "../server.js";
+import { startWorker, type Worker } from "../start-worker.js";
+import { within } from "../within.js";
+import { type Case, faultIn } from "./cases.js";
+
+export interface Cost {
+  runtime: RuntimeName;
+  modelCalls: number;
+  promptBytes: number;
+  /** From the call to the answer, less the script's own time. */
+  ms: number;
+}
+
+export type Runner = Pick<Worker, "run">;
+export type Field = ReadonlyMap<RuntimeName, Runner>;
+
+const LONGEST_RUN_MS = 120_000;
+
+/** Gives `work` a process for each runtime. */
+export async function withField<T>(
+  runtimes: readonly RuntimeName[],
+  work: (field: Field) => Promise<T>,
+): Promise<T> {
+  const field = new Map<RuntimeName, Worker>();
+  try {
+    for (const runtime of runtimes) field.set(runtime, await startWorker(runtime));
+    return await work(field);
+  } finally {
+    await Promise.all([...field.values()].map((worker) => worker.kill()));
+  }
+}
+
+async function checkedRun(task: Case, server: Server, runtime: RuntimeName, runner: Runner): Promise<Cost> {
+  const { tools, objective, title } = task;
+  const job = { url: server.url, tools, objective, settings: { unlimited: true } };
+  const outcome = await within(LONGEST_RUN_MS, runner.run(job));
+  const fault = outcome ? faultIn(task, outcome) : "it does not end";
+  if (!outcome || fault) throw new Error(`${runtime} fails "${title}": ${fault}.`);
+  const calls = server.modelCalls.splice(0);
+  const total = (field: "bytes" | "ms"): number => calls.reduce((sum, call) => sum + call[field], 0);
+  return { runtime, modelCalls: calls.length, promptBytes: total("bytes"), ms: outcome.ms - total("ms") };
+}
+
+/** Runs a case once a round on each runtime, one run at a time. Each round starts with the next runtime. */
+export async function runCase(task: Case, field: Field, rounds: number): Promise<Cost[]> {
+  const server = await startServer({ script: task.script });
+  const entrants = [...field];
+  const costs: Cost[] = [];
+  try {
+    for (let round = 0; round < rounds; round++) {
+      const first = round % entrants.length;
+      for (const [runtime, runner] of [...entrants.slice(first), ...entrants.slice(0, first)]) {
+        costs.push(await checkedRun(task, server, runtime, runner));
+      }
+    }
+    return costs;
+  } finally {
+    server.close();
+  }
+}
+
+/** This library's figure, and the lowest of any peer. */
+export function againstBest(
+  costs: readonly Cost[],
+  figure: Exclude<keyof Cost, "runtime">,
+): [ours: number, best: number] {
+  const of = (ours: boolean): number[] =>
+    costs.filter(({ runtime }) => (runtime === OURS) === ours).map((cost) => cost[figure]);
+  return [Math.max(...of(true)), Math.min(...of(false))];
+}
+
+/** A ratio as "1/n", rounded against this library. */
+export function fraction(ours: number, best: number): string {
+  return ours < best
+    ? `1/${Math.floor((10 * best) / ours) / 10}`
+    : `${Math.ceil((10 * ours) / best) / 10} times`;
+}
+
+export const SCRIPTED =
+  "The model is scripted and plays perfectly for every runtime, so this says nothing of model quality.";

@@ -1,0 +1,55 @@
+import type { Findings, PartOptions, Target } from "../part.js";
+import { RUNTIME_NAMES } from "../runtimes/index.js";
+import { chain, FAVOUR_A_PEER } from "./cases.js";
+import { againstBest, type Cost, fraction, runCase, SCRIPTED, withField } from "./measure.js";
+
+const WARM_UP_ROUNDS = 5;
+const LONG_CHAIN = chain(100);
+
+export interface Timed extends Cost {
+  /** `ms` is the median of these. */
+  runs: number[];
+}
+
+function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return ((sorted[Math.floor(middle)] ?? 0) + (sorted[Math.ceil(middle)] ?? 0)) / 2;
+}
+
+/** Each runtime's median, with its first `warmUp` runs left out. */
+export function medians(costs: readonly Cost[], warmUp: number): Timed[] {
+  return RUNTIME_NAMES.flatMap((name) => {
+    const own = costs.filter(({ runtime }) => runtime === name).slice(warmUp);
+    const runs = own.map(({ ms }) => ms);
+    return own.slice(0, 1).map((cost) => ({ ...cost, ms: median(runs), runs }));
+  });
+}
+
+export function timeTarget(timed: readonly Timed[]): Target {
+  const [ours, best] = againstBest(timed, "ms");
+  const wanted = "At most 1/5 of the fastest peer's time";
+  return { work: LONG_CHAIN.title, wanted, measured: fraction(ours, best), met: ours * 5 <= best };
+}
+
+export function measureTime({ rounds, progress }: PartOptions): Promise<Findings> {
+  return withField(RUNTIME_NAMES, async (field) => {
+    const data: { work: string; timed: Timed[] }[] = [];
+    for (const task of [LONG_CHAIN, chain(10), ...FAVOUR_A_PEER]) {
+      progress(task.title);
+      const costs = await runCase(task, field, WARM_UP_ROUNDS + rounds);
+      data.push({ work: task.title, timed: medians(costs, WARM_UP_ROUNDS) });
+    }
+    const rows = data.map(({ work, timed }) => [
+      work,
+      ...timed.map(({ ms }) => ms.toFixed(1)),
+      fraction(...againstBest(timed, "ms")),
+    ]);
+    const note = `Medians of ${rounds} runs, after ${WARM_UP_ROUNDS} to warm up. ${SCRIPTED}`;
+    return {
+      tables: [{ head: ["Milliseconds", ...RUNTIME_NAMES, "Against the fastest peer"], rows, note }],
+      targets: [timeTarget(data[0]?.timed ?? [])],
+      data,
+    };
+  });
+}
