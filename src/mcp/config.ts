@@ -1,0 +1,97 @@
+import { homedir } from "node:os";
+import { basename, dirname, resolve } from "node:path";
+import { z } from "zod";
+import { UserError } from "../core/errors.js";
+import { isRecord } from "../core/json.js";
+import { TraitsSchema } from "../core/traits.js";
+import { nearest, pathText } from "../core/validate.js";
+import { type DataFile, type Path, parseAt, parseData, readDataFile } from "../files/data-file.js";
+import { ServerSchema, type ServerSettings, slipOf } from "./settings.js";
+
+/** A server as the configuration gives it, with its variables not yet filled in. */
+export interface ServerEntry {
+  name: string;
+  settings: ServerSettings;
+  /** What `workspaceFolder` stands for, and relative paths start from. */
+  folder: string;
+  /** The file and line of one of its settings. */
+  placeOf(...path: Path): string;
+}
+
+type Config = { value: unknown; folder: string } & Pick<DataFile, "placeOf">;
+
+const LISTS: Path[] = [["mcpServers"], ["servers"], ["mcp", "servers"], ["mcp.servers"]];
+const EXAMPLE = '{ "mcpServers": { "name": { "command": "…", "args": [] } } }';
+
+/** An editor's folder lies in the workspace, except for the one in the home folder, which serves all. */
+function workspaceOf(file: string): string {
+  const folder = dirname(resolve(file));
+  const inProject = /^\.(?:vscode|cursor)$/.test(basename(folder)) && dirname(folder) !== homedir();
+  return inProject ? dirname(folder) : process.cwd();
+}
+
+async function load(config: unknown): Promise<Config> {
+  const folder = process.cwd();
+  if (isRecord(config)) return { value: config, folder, placeOf: () => "connectMcp" };
+  if (typeof config !== "string" || config.trim() === "") {
+    throw new UserError(`connectMcp: give a file's path, its text, or an object such as ${EXAMPLE}.`);
+  }
+  if (/^\s*(?:\{|\/\*)|[\r\n]/.test(config)) return { ...parseData(config, "MCP configuration"), folder };
+  return { ...(await readDataFile(config)), folder: workspaceOf(config) };
+}
+
+const at = (value: unknown, path: Path): unknown =>
+  path.reduce((holder, key) => (isRecord(holder) ? holder[String(key)] : undefined), value);
+
+function listsOf({ value, placeOf }: Config): Path[] {
+  const lists = LISTS.filter((path) => at(value, path) !== undefined);
+  if (lists.length > 0) return lists;
+  const keys = isRecord(value) ? Object.keys(value) : [];
+  const isServer = (key: string): boolean => Boolean(at(value, [key, "command"]) ?? at(value, [key, "url"]));
+  if (keys.length > 0 && keys.every(isServer)) return [[]];
+  const slip = keys.find((key) => nearest(key, ["mcpServers", "servers"]));
+  const fix = slip ? `Rename "${slip}" to "mcpServers".` : `Write ${EXAMPLE}.`;
+  throw new UserError(`${placeOf(slip ? [slip] : [])}: there is no "mcpServers" or "servers". ${fix}`);
+}
+
+function settingsOf(config: Config, path: Path, raw: unknown): ServerSettings {
+  const refuse = (cause: string, ...key: Path): never => {
+    throw new UserError(`${config.placeOf([...path, ...key])}: ${pathText("", path)}: ${cause}`);
+  };
+  const given = isRecord(raw) ? Object.entries(raw).filter(([, value]) => value !== null) : undefined;
+  for (const [key] of given ?? []) {
+    const meant = slipOf(key);
+    if (meant) refuse(`unknown key "${key}". Did you mean "${meant}"?`, key);
+    if (key === "effect" || key === "approval") refuse(`"${key}" is a trait. Put it under "traits".`, key);
+  }
+  for (const [key, value] of Object.entries(at(raw, ["traits"]) ?? {})) {
+    if (!isRecord(value) || nearest(key, Object.keys(TraitsSchema.shape))) continue;
+    refuse(`"${key}" is no trait. The traits of one tool go under "toolTraits".`, "traits", key);
+  }
+  const parsed = parseAt(ServerSchema, given ? Object.fromEntries(given) : raw, config, path);
+  const { type, command } = parsed;
+  const url = parsed.url ?? parsed.serverUrl ?? parsed.httpUrl;
+  if (type === "stdio" || type === "local")
+    return command ? { ...parsed, url: undefined } : refuse(`type "${type}" needs a "command".`, "type");
+  if (type) return url ? { ...parsed, url } : refuse(`type "${type}" needs a "url".`, "type");
+  if (command && url) refuse('it has both "command" and "url". Remove one, or set "type".');
+  return command || url ? { ...parsed, url } : refuse('give a "command" to start, or a "url" to connect to.');
+}
+
+/** The servers that a configuration turns on. Each has a `url`, or else a `command`. */
+export async function readServers(input: unknown): Promise<ServerEntry[]> {
+  const config = await load(input);
+  const entries = new Map<string, ServerEntry>();
+  for (const list of listsOf(config)) {
+    const servers = parseAt(z.record(z.string(), z.unknown()), at(config.value, list), config, list);
+    for (const [name, raw] of Object.entries(servers)) {
+      if (at(raw, ["disabled"]) === true || at(raw, ["enabled"]) === false) continue;
+      const path = [...list, name];
+      const placeOf = (...more: Path): string => config.placeOf([...path, ...more]);
+      if (entries.has(name))
+        throw new UserError(`${placeOf()}: two servers are named "${name}". Rename one.`);
+      entries.set(name, { name, settings: settingsOf(config, path, raw), folder: config.folder, placeOf });
+    }
+  }
+  return [...entries.values()];
+}

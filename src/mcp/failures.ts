@@ -1,0 +1,90 @@
+import { stripVTControlCharacters } from "node:util";
+import { ProtocolError, SdkError, SdkErrorCode, SdkHttpError } from "@modelcontextprotocol/client";
+import { ToolFailure, UserError } from "../core/errors.js";
+import { clip } from "../core/json.js";
+import { diagnose } from "../resilience/classify.js";
+import { ANSWER_LOST, type Link, NotSent, TaskLost } from "./link.js";
+import type { Secrets } from "./secrets.js";
+
+/** The server that a message is about. No failure keeps its cause, in which secrets could not be hidden. */
+export interface Subject {
+  name: string;
+  secrets: Secrets;
+}
+
+const LONGEST_CAUSE = 1500;
+const LONGEST_TAIL = 500;
+
+const oneLine = (text: string): string => text.replace(/[\s\p{Cc}]+/gu, " ").trim();
+const statusOf = (error: unknown): number | undefined =>
+  error instanceof SdkHttpError ? error.status : undefined;
+
+/** What went wrong, and the server's last words, on one line. */
+function account({ secrets }: Subject, error: unknown, link: Link | undefined): string {
+  if (error instanceof UserError) return error.message;
+  const said =
+    link?.ending ?? diagnose(error, Date.now()).message.replace(/^Error POSTing to endpoint/, "HTTP");
+  const cause = clip(oneLine(secrets.hide(said)), LONGEST_TAIL).replace(/\.?$/, ".");
+  const lines = secrets.hide(stripVTControlCharacters(link?.stderr ?? "")).split("\n");
+  // A stack trace would crowd out the line that names the error.
+  const tail = oneLine(lines.filter((line) => !/^\s+at |^Node\.js v/.test(line)).join("\n"));
+  if (tail === "") return cause;
+  return `${cause} Its stderr ends: ${tail.length > LONGEST_TAIL ? "…" : ""}${tail.slice(-LONGEST_TAIL)}`;
+}
+
+/** The server could not be reached, so nothing was sent. */
+export function startFailure(server: Subject, error: unknown, link?: Link): ToolFailure {
+  const { kind, retryAfterMs } = diagnose(error, Date.now());
+  const status = statusOf(error);
+  const hint =
+    status === 401 ? ' Give its key in "headers"; signing in through a browser is not supported.' : "";
+  const message = `The MCP server "${server.name}" did not start: ${account(server, error, link)}${hint}`;
+  const told = status !== undefined && kind === "auth" ? kind : "transient";
+  return new ToolFailure(message, { kind: told, mayHaveApplied: false, retryAfterMs });
+}
+
+function isAnswerLost(error: unknown): boolean {
+  if (error instanceof ProtocolError) return error.data === ANSWER_LOST;
+  return (
+    error instanceof TaskLost || (error instanceof SdkError && error.code === SdkErrorCode.ConnectionClosed)
+  );
+}
+
+/** A call got no result: the connection broke, or the server answered with an HTTP or protocol error. */
+export function callFailure(server: Subject, error: unknown, link: Link): ToolFailure {
+  const lead = `The MCP server "${server.name}"`;
+  if (error instanceof NotSent) {
+    const message = `${lead} did not take the call: ${account(server, error, link)}`;
+    return new ToolFailure(message, { kind: "transient", mayHaveApplied: false });
+  }
+  if (isAnswerLost(error)) {
+    const message = `${lead} was lost with the call in flight: ${account(server, error, link)}`;
+    return new ToolFailure(message, { kind: "transient", mayHaveApplied: true });
+  }
+  if (error instanceof ProtocolError)
+    return reportedFailure(server, `MCP error ${error.code}: ${error.message}`);
+  const { kind, mayHaveApplied, maybeForwarded, retryAfterMs } = diagnose(error, Date.now());
+  // An answer that cannot be read still shows that the call ran.
+  const unread = error instanceof SdkError && statusOf(error) === undefined;
+  return new ToolFailure(`${lead} failed the call: ${account(server, error, undefined)}`, {
+    kind: unread && error.code !== SdkErrorCode.RequestTimeout ? "badResult" : kind,
+    mayHaveApplied: mayHaveApplied || maybeForwarded || unread,
+    retryAfterMs,
+  });
+}
+
+/**
+ * The tool ran and said that it failed. Only words that show a refusal clear it of doubt.
+ * An outage behind the server does not, since the tool may have made other requests before that one.
+ */
+export function reportedFailure({ secrets }: Subject, text: string): ToolFailure {
+  const code = /^(?:\w*Error: )?(E[A-Z]{3,}):/.exec(text)?.[1];
+  const { kind, mayHaveApplied, retryAfterMs } = diagnose({ message: text, code }, Date.now());
+  const failure = new ToolFailure(clip(secrets.hide(text), LONGEST_CAUSE), {
+    kind: kind === "unknown" ? "badResult" : kind,
+    mayHaveApplied: mayHaveApplied || kind === "transient",
+    retryAfterMs,
+  });
+  // The code tells a file's permissions from a bad key, which would rule out the whole tool.
+  return code ? Object.assign(failure, { code }) : failure;
+}

@@ -1,0 +1,74 @@
+import {
+  type FetchLike,
+  INTERNAL_ERROR,
+  isJSONRPCRequest,
+  type JSONRPCMessage,
+  SdkHttpError,
+  SSEClientTransport,
+  SseError,
+  StreamableHTTPClientTransport,
+  type TransportSendOptions,
+} from "@modelcontextprotocol/client";
+import { systemEnv } from "../core/env.js";
+import type { Address } from "./launch.js";
+import { ANSWER_LOST, type Link, NotSent } from "./link.js";
+
+const GOODBYE_MS = 1000;
+
+const request: FetchLike = async (url, init) => {
+  // The stream of notifications is optional, is of no use here, and would keep this process alive.
+  if (init?.method === "GET" && !new Headers(init.headers).has("last-event-id")) {
+    return new Response(null, { status: 405 });
+  }
+  const response = await fetch(url, init);
+  const { status, headers } = response;
+  if (status < 400 || !headers.has("retry-after")) return response;
+  // The SDK's own error drops the headers.
+  throw Object.assign(new Error(`HTTP ${status}: ${await response.text()}`), { status, headers });
+};
+
+/** The protocol asks for a 404, but many servers answer 400. */
+function isSessionLost(error: unknown): boolean {
+  if (!(error instanceof SdkHttpError)) return false;
+  return error.status === 404 || (error.status === 400 && /session|not initiali[sz]ed/i.test(error.message));
+}
+
+/** A server over streamable HTTP. */
+export class HttpLink extends StreamableHTTPClientTransport implements Link {
+  #closed?: Promise<void>;
+
+  constructor({ url, headers }: Address) {
+    super(url, { requestInit: { headers }, fetch: request });
+  }
+
+  override async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
+    // The SDK would wait for ever on a stream that ended with no answer. It ignores a second answer.
+    const onRequestStreamEnd = (): void => {
+      if (!isJSONRPCRequest(message)) return;
+      const error = { code: INTERNAL_ERROR, message: "the connection was lost", data: ANSWER_LOST };
+      this.onmessage?.({ jsonrpc: "2.0", id: message.id, error });
+    };
+    try {
+      await super.send(message, { ...options, onRequestStreamEnd });
+    } catch (error) {
+      throw this.sessionId && isSessionLost(error) ? new NotSent("it no longer knows the session") : error;
+    }
+  }
+
+  override close(): Promise<void> {
+    this.#closed ??= new Promise<void>((done) => {
+      const cancel = systemEnv.after(GOODBYE_MS, done);
+      void this.terminateSession().then(done, done).finally(cancel);
+    }).then(() => super.close());
+    return this.#closed;
+  }
+}
+
+/** A server over the older transport, whose session lasts as long as its one event stream. */
+export function sseLink({ url, headers }: Address): Link {
+  const link = new SSEClientTransport(url, { requestInit: { headers } });
+  link.onerror = (error) => {
+    if (error instanceof SseError) queueMicrotask(() => void link.close());
+  };
+  return link;
+}

@@ -1,0 +1,1 @@
+export { connectMcp, type McpConnection } from "./connect.js";

@@ -1,0 +1,73 @@
+import { isRecord, type Json, type JsonObject, mapStrings, parseStructure } from "../core/json.js";
+import { definedOnly } from "../core/traits.js";
+
+type Reply = { content?: Json; structuredContent?: Json; isError?: Json };
+
+const isText = (block: JsonObject): boolean => block.type === "text" && typeof block.text === "string";
+
+function blocksOf({ content }: Reply): JsonObject[] {
+  if (typeof content === "string") return [{ type: "text", text: content }];
+  return Array.isArray(content) ? (content.filter(isRecord) as JsonObject[]) : [];
+}
+
+const textsOf = (reply: Reply): string[] =>
+  blocksOf(reply)
+    .filter(isText)
+    .map(({ text }) => String(text));
+
+/** An embedded resource keeps its fields one level down. */
+const fieldsOf = (block: JsonObject): JsonObject => ({
+  ...block,
+  ...(isRecord(block.resource) && block.resource),
+});
+
+function base64Of(block: JsonObject): string | undefined {
+  const { data, blob } = fieldsOf(block);
+  return [data, blob].find((value): value is string => typeof value === "string" && value !== "");
+}
+
+function attachment(block: JsonObject): Json {
+  const { type, uri, name, description, mimeType, text } = fieldsOf(block);
+  const base64 = base64Of(block);
+  const bytes = base64 && Buffer.byteLength(base64, "base64");
+  return definedOnly({ type, uri, name, description, mimeType, text, bytes }) as Json;
+}
+
+/** JSON text as a value, with an integer that a number would round, such as an id, kept as text. */
+function structureIn(text: string): Json | undefined {
+  const value = parseStructure(text);
+  if (value === undefined || !/\d{16}/.test(text)) return value;
+  const exact = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) =>
+    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token,
+  );
+  return parseStructure(exact);
+}
+
+function valueOfTexts(texts: string[]): Json {
+  const structures = texts.map(structureIn).filter((value) => value !== undefined);
+  if (structures.length < texts.length) return texts.join("\n");
+  // Python's servers send a list as one block for each element.
+  return structures.length > 1 ? structures : (structures[0] ?? null);
+}
+
+/** What the tool said, if its reply is an error. */
+export function errorIn(reply: Reply): string | undefined {
+  if (reply.isError !== true) return undefined;
+  const structured = reply.structuredContent ? JSON.stringify(reply.structuredContent) : "";
+  return textsOf(reply).join("\n").trim() || structured || "The tool reported an error, and gave no reason";
+}
+
+/** A reply as a step's result, and as its artifact the blocks that are not text, since they may be bulk. */
+export function resultOf(reply: Reply): [content: Json, artifact: JsonObject[] | undefined] {
+  const others = blocksOf(reply).filter((block) => !isText(block));
+  const artifact = others.length > 0 ? others : undefined;
+  const structured = reply.structuredContent ?? undefined;
+  if (structured !== undefined) {
+    // A server may repeat its media in the structured content.
+    const places = new Map(others.map((block, index) => [base64Of(block), `[in $artifact[${index}]]`]));
+    return [artifact ? mapStrings(structured, (text) => places.get(text) ?? text) : structured, artifact];
+  }
+  const texts = textsOf(reply);
+  if (!artifact) return [valueOfTexts(texts), undefined];
+  return [{ text: texts.join("\n"), attachments: others.map(attachment) }, artifact];
+}

@@ -1,0 +1,67 @@
+import { distance } from "fastest-levenshtein";
+import { z } from "zod";
+import { duration } from "../core/settings.js";
+import { TraitsSchema } from "../core/traits.js";
+
+const word = z
+  .custom<string | number | boolean>(
+    (value) => ["string", "number", "boolean"].includes(typeof value),
+    "expected text",
+  )
+  .transform(String);
+const words = z.record(z.string(), word.nullish());
+const names = z.array(z.string());
+const kind = z.enum([
+  "stdio",
+  "http",
+  "streamable-http",
+  "streamableHttp",
+  "streamable_http",
+  "sse",
+  "local",
+]);
+
+/** One server of a configuration. Keys of other clients are dropped. */
+export const ServerSchema = z.object({
+  type: kind.optional(),
+  command: z.string().min(1).optional(),
+  args: z.array(word).default([]),
+  env: words.default({}),
+  envFile: z.string().min(1).optional(),
+  cwd: z.string().optional(),
+  url: z.string().min(1).optional(),
+  headers: words.default({}),
+  disabled: z.boolean().optional(),
+  disabledTools: names.default([]),
+  startTimeoutMs: duration.default(30_000),
+  prefix: z
+    .custom<string>(
+      (value) => typeof value === "string" && /^[A-Za-z_][\w-]{0,31}$/.test(value),
+      "expected up to 32 letters, digits, _ and -, with a letter first",
+    )
+    .optional(),
+  traits: TraitsSchema.default({}),
+  toolTraits: z.record(z.string(), TraitsSchema).default({}),
+
+  // What other clients call `url` and `disabledTools`, and their opposite of the latter.
+  serverUrl: z.string().min(1).optional(),
+  httpUrl: z.string().min(1).optional(),
+  excludeTools: names.default([]),
+  includeTools: names.optional(),
+});
+export type ServerSettings = z.output<typeof ServerSchema>;
+
+/** The key of ours that `key` is a slip of. The test is narrow, since other clients' keys must pass. */
+export function slipOf(key: string): string | undefined {
+  if (Object.hasOwn(ServerSchema.shape, key)) return undefined;
+  const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
+  const letters = (text: string): string => [...plain(text)].sort().join("");
+  return Object.keys(ServerSchema.shape).find(
+    (ours) => distance(plain(key), plain(ours)) <= 1 || letters(key) === letters(ours),
+  );
+}
+
+export function isOffered(settings: ServerSettings, tool: string): boolean {
+  const { disabledTools, excludeTools, includeTools } = settings;
+  return ![...disabledTools, ...excludeTools].includes(tool) && (includeTools?.includes(tool) ?? true);
+}
