@@ -10,13 +10,18 @@ const LONGEST_REST_MS = 60_000;
 const TURN_SLACK_MS = 1000;
 const MOST_SERVICES = 10_000;
 
+/** While a service is down: when the next probe may go, and how long it rests for that. */
+interface Rest {
+  until: number;
+  ms: number;
+}
+
 interface Breaker {
   failedAttempts: number;
   failedCalls: Set<string>;
   /** The call whose turn it is. `until` is Infinity while it is in flight. */
   probe?: { call: string; until: number };
-  /** While it is down: when the next probe may go, and how long it rested for that. */
-  rest?: { until: number; ms: number };
+  rest?: Rest;
   /** The call keys that have failed; only whether there is more than one matters. */
   keys: Set<string>;
   failedProbes: number;
@@ -43,9 +48,23 @@ export type Observation =
  */
 export class ToolHealth {
   private readonly breakers = new Map<string, Breaker>();
+  /** Hears that a service is down for any call, and for how long it now rests. */
+  onDown?: (service: string, ms: number) => void;
 
   isDown(service: string, now: number): boolean {
     return now < (this.breakers.get(service)?.rest?.until ?? 0);
+  }
+
+  /** Takes another process's word that a service is down. */
+  adopt(service: string, rest: Rest): void {
+    const breaker = this.breakers.get(service) ?? this.add(service);
+    if (breaker.rest && breaker.rest.until >= rest.until) return;
+    Object.assign(breaker, { rest, failedAttempts: SUSPECT_AFTER, failedProbes: FAILED_PROBES });
+    for (let n = 0; n < DOWN_AFTER; n += 1) {
+      breaker.failedCalls.add(`elsewhere/${n}`);
+      breaker.keys.add(`elsewhere/${n}`);
+    }
+    for (const wake of [...breaker.waiters.values()]) wake();
   }
 
   /** After "go", `observe` must follow. */
@@ -97,6 +116,7 @@ export class ToolHealth {
       if (down && (probed || !breaker.rest)) {
         const ms = Math.min(LONGEST_REST_MS, breaker.rest ? breaker.rest.ms * 2 : FIRST_REST_MS);
         Object.assign(breaker, { rest: { until: now + ms, ms }, probe: undefined });
+        if (breaker.keys.size > 1) this.onDown?.(service, ms);
       }
     }
     // Neighbours in a batch often fail for the same reason, so the next probe is the untried call that came last.

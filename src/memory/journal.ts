@@ -2,6 +2,7 @@ import type { BaseCheckpointSaver } from "@langchain/langgraph";
 import { UserError } from "../core/errors.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
 import type { Entry } from "./entries.js";
+import { type Tenure, tenureOf } from "./lock.js";
 import { Shelf } from "./shelf.js";
 
 /** Each invocation that works on a run claims the next epoch, which fences off the one before. */
@@ -63,6 +64,7 @@ export function takenOver(): UserError {
 export class Journal {
   private readonly claims: Shelf;
   private readonly batches: Shelf;
+  private readonly tenure?: Tenure;
   private epoch = 0;
   private parent = 0;
   private offset = 0;
@@ -72,6 +74,7 @@ export class Journal {
   constructor(saver: BaseCheckpointSaver, threadId: string, runId: string) {
     this.claims = new Shelf(saver, threadId, runId, "claims");
     this.batches = new Shelf(saver, threadId, runId, "entries");
+    this.tenure = tenureOf(saver);
   }
 
   /** The entries so far, without disturbing whoever is writing them. */
@@ -115,6 +118,7 @@ export class Journal {
   /** Saves, and rejects if another invocation has taken the run over. */
   async saveAsOwner(): Promise<void> {
     await this.save();
+    if (this.tenure) return this.tenure.confirm();
     if ((await this.claims.read()).length > this.epoch) throw takenOver();
   }
 }

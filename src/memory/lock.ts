@@ -1,6 +1,9 @@
 /** The key of a checkpointer's `RunLock`. */
 export const RUN_LOCK: unique symbol = Symbol.for("detour-planner.runLock");
 
+/** `finished` says that nobody will need this run's lock again. */
+export type Release = (finished: boolean) => void;
+
 /**
  * Offered by a checkpointer that can tell a live process from a dead one. Without it, a second invocation
  * takes a run over from the first, which is safe but leaves the first one's writes in flight in doubt.
@@ -8,7 +11,21 @@ export const RUN_LOCK: unique symbol = Symbol.for("detour-planner.runLock");
 export interface RunLock {
   /**
    * Takes the lock without waiting, or returns nothing if someone holds it. It must end with its process.
-   * `finished` tells the release that nobody will need this run's lock again.
    */
-  tryLock(threadId: string, runId: string): ((finished: boolean) => void) | undefined;
+  tryLock(threadId: string, runId: string): Release | undefined | Promise<Release | undefined>;
+}
+
+/** The key of a checkpointer's `Tenure`. */
+export const TENURE: unique symbol = Symbol.for("detour-planner.tenure");
+
+/** Offered by a checkpointer that serves one holder of a thread, and refuses its writes once it is replaced. */
+export interface Tenure {
+  /** An earlier holder may be alive, and may yet send a call that it had begun. */
+  stalled: boolean;
+  /** Rejects unless the thread is still this holder's. */
+  confirm(): Promise<void>;
+}
+
+export function tenureOf(saver: object | undefined): Tenure | undefined {
+  return saver && Reflect.get(saver, TENURE);
 }

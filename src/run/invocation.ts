@@ -3,14 +3,20 @@ import { UserError } from "../core/errors.js";
 import type { Redactor } from "../core/redact.js";
 import type { Report } from "../core/report.js";
 import { takenOver } from "../memory/journal.js";
+import { type Release, tenureOf } from "../memory/lock.js";
 import { sleep } from "../resilience/deadline.js";
-import { lockOf } from "./pregel.js";
+import { lockOf, resumeValue, saverOf } from "./pregel.js";
 import { Run } from "./run.js";
 import type { Setup } from "./setup.js";
+import { doubtStalledCalls } from "./stalled.js";
 
 // An invocation that was just aborted needs a moment to let go.
 const LOCK_TRIES = 10;
 const LOCK_WAIT_MS = 25;
+
+/** An answer without an id serves any question alike. */
+const namesQuestion = (config: LangGraphRunnableConfig, id: string): boolean =>
+  resumeValue(config, id) !== resumeValue(config, "");
 
 /** Lives as long as one invocation of the graph, so that its nodes share a run without reading it again. */
 export class Invocation {
@@ -18,14 +24,14 @@ export class Invocation {
   /** The report, once the run has ended in this invocation. */
   report?: Report;
   private run?: Run;
-  private unlock?: (finished: boolean) => void;
+  private unlock?: Release;
 
   /** It goes on with a run that an earlier start of the subgraph left unfinished. */
   adopted = false;
 
   /** `parentResume` is what a parent graph was resumed with. */
   constructor(
-    readonly startedAt: number = Infinity,
+    public startedAt: number = Infinity,
     readonly parentResume?: unknown,
   ) {}
 
@@ -38,15 +44,20 @@ export class Invocation {
   }
 
   /** Takes a run over, or starts it if the journal has nothing under this id. The last one is finished with. */
-  async take(id: string, config: LangGraphRunnableConfig, { env }: Setup): Promise<Run> {
+  async take(id: string, config: LangGraphRunnableConfig, setup: Setup): Promise<Run> {
+    const { env } = setup;
     this.release(true);
     const tryLock = lockOf(config, id);
     for (let tries = 1; tryLock && !this.unlock; tries += 1) {
-      this.unlock = tryLock();
+      this.unlock = await tryLock();
       if (!this.unlock && tries === LOCK_TRIES) throw takenOver();
       if (!this.unlock) await sleep(LOCK_WAIT_MS, config.signal, env);
     }
     this.run = await Run.open(id, config, env.newId());
+    if (tenureOf(saverOf(config))?.stalled) doubtStalledCalls(this.run, setup, config);
+    // An answer that names its question came after it, whatever the clock of the machine that asked.
+    const { pause } = this.run.ledger;
+    if (pause && namesQuestion(config, pause.id)) this.startedAt = Infinity;
     return this.run;
   }
 

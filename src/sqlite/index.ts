@@ -1,9 +1,9 @@
 import type { Loaded } from "./driver.js";
 import { openWith, type SqliteStorage } from "./open.js";
 
+export type { PruneOptions } from "../memory/finished.js";
 export { SqliteFault } from "./faults.js";
 export type { SqliteStorage } from "./open.js";
-export type { PruneOptions } from "./prune.js";
 
 // npm leaves out an optional package whose build fails, and a static import could not explain that.
 const loaded: Loaded = await import("./packages.js").catch((error: unknown) => ({ error }));

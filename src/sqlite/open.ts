@@ -3,11 +3,12 @@ import { resolve } from "node:path";
 import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
 import type { Database } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
+import type { PruneOptions } from "../memory/finished.js";
 import { connect, IN_MEMORY } from "./connect.js";
 import { type Driver, driverFor, type Loaded } from "./driver.js";
 import { explained, explaining } from "./faults.js";
 import { RunLocks } from "./locks.js";
-import { type PruneOptions, prune } from "./prune.js";
+import { prune } from "./prune.js";
 import { saverOn } from "./saver.js";
 import { SqliteStore } from "./store.js";
 

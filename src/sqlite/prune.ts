@@ -1,30 +1,13 @@
 import type { Database } from "better-sqlite3";
-import { z } from "zod";
-import { FORMAT_VERSION } from "../core/shapes.js";
 import { parseUserValue } from "../core/validate.js";
+import { finishedRun, type PruneOptions, PruneOptionsSchema } from "../memory/finished.js";
 import { namespaceOf } from "../memory/shelf.js";
 import type { RunLocks } from "./locks.js";
-
-const PruneOptionsSchema = z.strictObject({ olderThanMs: z.number().nonnegative().optional() });
-/** `olderThanMs` spares the threads that changed more recently than that. */
-export type PruneOptions = z.infer<typeof PruneOptionsSchema>;
 
 // Other processes wait while a transaction is open, and give up after a few seconds.
 const THREADS_AT_ONCE = 50;
 const PAGES_AT_ONCE = 4096;
 const INCREMENTAL = 2;
-
-const FinishedSchema = z.object({
-  ts: z.string(),
-  channel_values: z.looseObject({
-    run: z.object({ version: z.number().max(FORMAT_VERSION), id: z.string(), needs: z.literal("nothing") }),
-  }),
-});
-
-const isTrigger = ([channel, value]: [string, unknown]): boolean =>
-  channel === "__start__" ||
-  channel.startsWith("branch:to:") ||
-  (channel === "__pregel_tasks" && Array.isArray(value) && value.flat().length > 0);
 
 /** When the thread last changed, if its latest run has finished and nothing waits to run. */
 function finishedAt(db: Database, thread: string): number | undefined {
@@ -34,8 +17,8 @@ function finishedAt(db: Database, thread: string): number | undefined {
        FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = '' ORDER BY checkpoint_id DESC LIMIT 1`,
     )
     .get(thread);
-  const checkpoint = latest && FinishedSchema.safeParse(JSON.parse(latest.text)).data;
-  if (!checkpoint || Object.entries(checkpoint.channel_values).some(isTrigger)) return undefined;
+  const run = latest && finishedRun(JSON.parse(latest.text));
+  if (!run) return undefined;
   // An answer that came after the end starts nothing.
   const pending = db
     .prepare(
@@ -46,8 +29,8 @@ function finishedAt(db: Database, thread: string): number | undefined {
   // Another graph may have a field named `run`, but it has no journal.
   const journal = db
     .prepare("SELECT 1 FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ?")
-    .get(thread, namespaceOf(checkpoint.channel_values.run.id));
-  return journal && !pending ? Date.parse(checkpoint.ts) : undefined;
+    .get(thread, namespaceOf(run.id));
+  return journal && !pending ? run.at : undefined;
 }
 
 function freeSpace(db: Database): void {

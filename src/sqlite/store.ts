@@ -12,6 +12,7 @@ import type { Database } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
 import { checkVersion } from "../memory/journal.js";
+import { storedText } from "../memory/stored-text.js";
 import { explaining } from "./faults.js";
 import { matchesNamespace, passesFilter } from "./store-match.js";
 
@@ -34,18 +35,6 @@ function encode(namespace: string[]): string {
 
 const decode = (text: string): string[] => text.split(".").slice(0, -1);
 const isPut = (operation: Operation): operation is PutOperation => "value" in operation;
-
-function textOf({ key, value }: PutOperation): string {
-  const refusal = `The store cannot keep "${key}": its value is not JSON. Pass a plain object.`;
-  let text: string | undefined;
-  try {
-    text = JSON.stringify(value);
-  } catch (cause) {
-    throw new UserError(refusal, { cause });
-  }
-  if (text === undefined) throw new UserError(refusal);
-  return text;
-}
 
 /** A LangGraph store in one table. It has no vector index, so a search ignores its `query`. */
 export class SqliteStore extends BaseStore {
@@ -147,6 +136,6 @@ export class SqliteStore extends BaseStore {
          VALUES (:namespace, :key, :version, :value, :now, :now)
          ON CONFLICT (namespace, key) DO UPDATE SET version = :version, value = :value, updated_at = :now`,
       )
-      .run({ ...at, version: FORMAT_VERSION, value: textOf(put), now: Date.now() });
+      .run({ ...at, version: FORMAT_VERSION, value: storedText(put), now: Date.now() });
   }
 }

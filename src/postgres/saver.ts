@@ -1,0 +1,128 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import type { BaseCheckpointSaver, Checkpoint, CheckpointMetadata } from "@langchain/langgraph";
+import { asPool, type Database } from "./database.js";
+import { driver } from "./driver.js";
+import { SCHEMA } from "./schema.js";
+import { checkId, mapTexts, pack, unpack } from "./text.js";
+
+/** Decides, within each statement that writes, whether it may. */
+export interface Fence {
+  /** A query that yields a row if the write is allowed. $1 is the thread, $2 the namespace, and $3 is `value`. */
+  allowed: string;
+  value: string;
+  /** Added to the metadata of each checkpoint. */
+  mark?: Record<string, string>;
+  /** Sends the statement, and acts on the row of `allowed`. */
+  pass(send: () => Promise<{ status?: string } | undefined>, threadId: string): Promise<void>;
+}
+
+// LangGraph's own writes are transactions of a round trip for each row. These are one statement each.
+const PUT = `
+blobs AS (
+  INSERT INTO detour.checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
+  SELECT $1, $2, b.* FROM allowed, unnest($8::text[], $9::text[], $10::text[], $11::bytea[]) b
+  ON CONFLICT DO NOTHING
+), written AS (
+  INSERT INTO detour.checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
+  SELECT $1, $2, $4::text, $5::text, $6::jsonb, $7::jsonb FROM allowed
+  ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
+  DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata
+)`;
+
+// LangGraph gives a negative index to the writes that a later one replaces, such as interrupts.
+const PUT_WRITES = `
+written AS (
+  INSERT INTO detour.checkpoint_writes
+    (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
+  SELECT $1, $2, $4::text, $5::text, $6::text, w.* FROM allowed, unnest($7::int[], $8::text[], $9::text[], $10::bytea[]) w
+  ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+  DO UPDATE SET channel = excluded.channel, type = excluded.type, blob = excluded.blob WHERE excluded.idx < 0
+)`;
+
+/** Statements for a WITH clause, which delete the threads whose ids the query named `gone` yields. */
+export const DELETE_THREADS = ["checkpoints", "checkpoint_blobs", "checkpoint_writes"]
+  .map(
+    (table) => `${table} AS (DELETE FROM detour.${table} WHERE thread_id = ANY(ARRAY(SELECT id FROM gone)))`,
+  )
+  .join(", ");
+
+const columns = (rows: unknown[][], ...picked: number[]): unknown[][] =>
+  picked.map((at) => rows.map((row) => row[at] ?? null));
+
+function threadOf(config: RunnableConfig): string {
+  const id = config.configurable?.thread_id;
+  return checkId(typeof id === "number" ? String(id) : id, "configurable.thread_id");
+}
+
+type SaverClass = new (db: Database, fence: Fence) => BaseCheckpointSaver;
+let Saver: SaverClass | undefined;
+
+function saverClass(): SaverClass {
+  return class FencedSaver extends driver().PostgresSaver {
+    constructor(
+      private readonly db: Database,
+      private readonly fence: Fence,
+    ) {
+      super(asPool(db.query), undefined, { schema: SCHEMA });
+    }
+
+    override setup(): Promise<void> {
+      return this.db.ready();
+    }
+
+    override async getTuple(config: RunnableConfig): ReturnType<BaseCheckpointSaver["getTuple"]> {
+      if (config.configurable?.thread_id !== undefined) threadOf(config);
+      return super.getTuple(config);
+    }
+
+    override async put(
+      config: RunnableConfig,
+      checkpoint: Checkpoint,
+      metadata: CheckpointMetadata,
+      versions: Checkpoint["channel_versions"],
+    ): Promise<RunnableConfig> {
+      const { thread_id, checkpoint_ns = "", checkpoint_id: parent } = config.configurable ?? {};
+      const blobs = await this._dumpBlobs(thread_id, checkpoint_ns, checkpoint.channel_values, versions);
+      await this.write(config, PUT, [
+        checkpoint.id,
+        parent,
+        this._dumpCheckpoint(checkpoint),
+        mapTexts(await this._dumpMetadata({ ...metadata, ...this.fence.mark }), pack),
+        ...columns(blobs, 2, 3, 4, 5),
+      ]);
+      return { configurable: { thread_id, checkpoint_ns, checkpoint_id: checkpoint.id } };
+    }
+
+    override async putWrites(config: RunnableConfig, writes: [string, unknown][], task: string, path = "") {
+      const { thread_id, checkpoint_ns, checkpoint_id } = config.configurable ?? {};
+      const dumped = await this._dumpWrites(thread_id, checkpoint_ns, checkpoint_id, task, writes, path);
+      // One statement cannot change a row twice.
+      const rows = [...new Map(dumped.map((row) => [row[5], row])).values()];
+      await this.write(config, PUT_WRITES, [checkpoint_id, task, path, ...columns(rows, 5, 6, 7, 8)]);
+    }
+
+    override async deleteThread(threadId: string): Promise<void> {
+      await this.db.query(
+        `WITH gone AS (SELECT $1::text AS id), ${DELETE_THREADS} DELETE FROM detour.runs WHERE id = $1`,
+        [threadOf({ configurable: { thread_id: threadId } })],
+      );
+    }
+
+    protected override _loadMetadata(metadata: Record<string, unknown>): Promise<unknown> {
+      return super._loadMetadata(mapTexts(metadata, unpack));
+    }
+
+    private write(config: RunnableConfig, statement: string, values: unknown[]): Promise<void> {
+      const thread = threadOf(config);
+      const text = `WITH allowed AS (${this.fence.allowed}), ${statement} SELECT * FROM allowed`;
+      const all = [thread, config.configurable?.checkpoint_ns ?? "", this.fence.value, ...values];
+      return this.fence.pass(async () => (await this.db.rows(text, all))[0], thread);
+    }
+  };
+}
+
+/** LangGraph's `PostgresSaver`, whose writes wait out a restart and pass `fence`. */
+export function saverOn(db: Database, fence: Fence): BaseCheckpointSaver {
+  Saver ??= saverClass();
+  return new Saver(db, fence);
+}

@@ -1,0 +1,87 @@
+import {
+  BaseStore,
+  type Item,
+  type ListNamespacesOperation,
+  type Operation,
+  type OperationResults,
+  type PutOperation,
+} from "@langchain/langgraph";
+import type { Pool } from "pg";
+import { storedText } from "../memory/stored-text.js";
+import { driver } from "./driver.js";
+import { mapTexts, pack, packLabel, unpack } from "./text.js";
+
+// LangGraph's store cannot search from the top, so every namespace is kept below this one.
+const ROOT = "v1";
+const EVERY = 2 ** 31 - 1;
+
+/** LangGraph's `PostgresStore` on `pool`. It takes none as an option, and its own would end the process on a restart. */
+export function langGraphStore(pool: Pool, schema: string): BaseStore & { setup(): Promise<void> } {
+  const store = new (driver().PostgresStore)({ connectionOptions: {}, schema, ensureTables: false });
+  Reflect.get(store, "core").pool = pool;
+  return store;
+}
+
+const pathOf = (namespace: readonly string[]): string[] => [ROOT, ...namespace.map(packLabel)];
+const isPut = (operation: Operation): operation is PutOperation => "value" in operation;
+
+function itemOf({ namespace, key, value, createdAt, updatedAt }: Item): Item {
+  return { ...mapTexts({ namespace: namespace.slice(1), key, value }, unpack), createdAt, updatedAt };
+}
+
+/** Lets LangGraph's store take every name and value that `InMemoryStore` takes. A search ignores its `query`. */
+export class AnyTextStore extends BaseStore {
+  constructor(private readonly inner: BaseStore) {
+    super();
+  }
+
+  /** As in `InMemoryStore`, reads see the store as it was before the batch's puts. */
+  async batch<Op extends Operation[]>(operations: Op): Promise<OperationResults<Op>> {
+    const puts = operations.filter(isPut).map((put) => ({
+      namespace: pathOf(put.namespace),
+      key: pack(put.key),
+      value: mapTexts(JSON.parse(storedText(put)), pack),
+    }));
+    const results = await Promise.all(operations.map((operation) => this.read(operation)));
+    await this.inner.batch(puts);
+    return results as OperationResults<Op>;
+  }
+
+  /** Keeps the connection out of traces and logs, which serialise the config. */
+  toJSON(): string {
+    return "[PostgresStore]";
+  }
+
+  private async read(operation: Operation): Promise<Item | Item[] | string[][] | null> {
+    if (isPut(operation)) return null;
+    if ("namespacePrefix" in operation) {
+      const { namespacePrefix, filter, limit, offset } = operation;
+      const search = {
+        namespacePrefix: pathOf(namespacePrefix),
+        filter: mapTexts(filter, pack),
+        limit,
+        offset,
+      };
+      const [items] = await this.inner.batch([search]);
+      return (items as Item[]).map(itemOf);
+    }
+    if (!("key" in operation)) return this.namespaces(operation);
+    const item = await this.inner.get(pathOf(operation.namespace), pack(operation.key));
+    return item && itemOf(item);
+  }
+
+  /** LangGraph's store drops the namespaces below `maxDepth`, where the others cut them short. */
+  private async namespaces({ matchConditions = [], maxDepth, limit, offset = 0 }: ListNamespacesOperation) {
+    const conditions = matchConditions.flatMap(({ matchType, path }) => [
+      matchType === "prefix"
+        ? { matchType, path: pathOf(path) }
+        : { matchType, path: ["*", ...path.map(packLabel)] },
+    ]);
+    const [all] = await this.inner.batch([{ matchConditions: conditions, limit: EVERY, offset: 0 }]);
+    const cut = (all as string[][]).map((path) => path.slice(1).slice(0, maxDepth).map(unpack));
+    return [...new Map(cut.map((namespace) => [JSON.stringify(namespace), namespace])).values()]
+      .sort((a, b) => a.join(":").localeCompare(b.join(":")))
+      .slice(offset)
+      .slice(0, limit);
+  }
+}

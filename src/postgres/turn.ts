@@ -1,0 +1,70 @@
+import { Command, INTERRUPT, isInterrupted } from "@langchain/langgraph";
+import { Redactor } from "../core/redact.js";
+import { toJson } from "../core/to-json.js";
+import type { DetourAgent, DetourOutput } from "../graph/agent.js";
+import type { ToolHealth } from "../memory/health.js";
+import { TENURE, type Tenure } from "../memory/lock.js";
+import type { Database } from "./database.js";
+import { messageOf } from "./faults.js";
+import type { Hold } from "./hold.js";
+import { adoptOutages, OUTAGES, type Outage } from "./outages.js";
+import type { Request } from "./runs.js";
+import { saverOn } from "./saver.js";
+import type { Outcome } from "./status.js";
+
+export interface Workplace {
+  db: Database;
+  worker: string;
+  agent: DetourAgent;
+  health: ToolHealth;
+}
+
+interface Work {
+  request: string;
+  answer: string | null;
+  stalled: boolean;
+  begun: boolean;
+  outages: Outage[] | null;
+}
+
+const WORK = `
+SELECT request, answer, stalled, ${OUTAGES} AS outages,
+  EXISTS (SELECT FROM detour.checkpoints WHERE thread_id = $2 AND checkpoint_ns = '') AS begun
+FROM detour.runs WHERE id = $2`;
+
+function outcomeOf(output: DetourOutput): Outcome {
+  if (isInterrupted(output)) {
+    return { status: "waiting", interrupts: output[INTERRUPT].map(({ id = "", value }) => ({ id, value })) };
+  }
+  if (!output.report) throw new Error("Its thread belongs to another graph. Submit it under a new id.");
+  const copy = toJson(output.structuredResponse);
+  const structuredResponse = ("value" in copy ? copy.value : null) ?? undefined;
+  return { status: "finished", report: output.report, structuredResponse };
+}
+
+/** Takes a claimed run as far as it goes. The outcome means nothing if the hold was interrupted. */
+export async function takeTurn({ db, worker, agent, health }: Workplace, hold: Hold): Promise<Outcome> {
+  const { id } = hold.turn;
+  const redactor = new Redactor();
+  try {
+    const [work] = await db.rows<Work>(WORK, [worker, id]);
+    if (!work) throw new Error("It was deleted.");
+    adoptOutages(health, work.outages);
+    const { input, context }: Request = JSON.parse(work.request);
+    redactor.learn([input, context]);
+    const tenure: Tenure = { stalled: work.stalled, confirm: () => hold.confirm() };
+    const graph = agent.withConfig({}) as DetourAgent;
+    graph.checkpointer = Object.assign(saverOn(db, hold), { [TENURE]: tenure });
+    // Only the turn that finds no checkpoint gives the input, and the fence lets no earlier turn add one.
+    const next = work.answer ? new Command({ resume: JSON.parse(work.answer) }) : work.begun ? null : input;
+    const config = {
+      configurable: { thread_id: id },
+      metadata: { ...hold.mark },
+      context,
+      signal: hold.signal,
+    };
+    return outcomeOf(await graph.invoke(next as never, config));
+  } catch (error) {
+    return { status: "failed", reason: redactor.text(messageOf(error)) };
+  }
+}

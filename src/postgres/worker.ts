@@ -1,0 +1,40 @@
+import { Shift } from "./shift.js";
+import { stopOnSignal } from "./signals.js";
+import { settingsOf, type WorkerOptions } from "./worker-options.js";
+
+/** A process's part in running the queue. */
+export interface Worker {
+  /** Takes no more runs, lets those under way go on for `drainMs`, hands the rest to other workers, and closes. */
+  stop(): Promise<void>;
+  /** Resolves once it has stopped, for whatever reason. */
+  stopped: Promise<void>;
+}
+
+/** Starts taking runs from the queue. Awaiting it waits until it is connected, and rejects if it cannot be. */
+export function startWorker(options: WorkerOptions): Worker & Promise<Worker> {
+  const settings = settingsOf(options);
+  const shift = new Shift(settings);
+  let asked = false;
+  let ask = (): void => {};
+  const stopped = new Promise<void>((resolve) => {
+    ask = resolve;
+  })
+    .then(() => shift.end())
+    .finally(() => unlisten?.());
+  const stop = (): Promise<void> => {
+    asked = true;
+    ask();
+    return stopped;
+  };
+  const unlisten = settings.handleSignals ? stopOnSignal(stop) : undefined;
+  const worker: Worker = { stop, stopped };
+  const started = shift.begin(stop).catch(async (error: unknown) => {
+    if (asked) return;
+    await stop();
+    throw error;
+  });
+  return Object.assign(
+    started.then(() => worker),
+    worker,
+  );
+}
