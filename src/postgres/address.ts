@@ -12,7 +12,7 @@ export interface Address {
 const CONNECT_TIMEOUT_MS = 10_000;
 
 export function addressOf(url: unknown, caller: string): Address {
-  const { Client } = driver().pg;
+  const { Client } = driver();
   const refusal = new UserError(
     `${caller}: the URL must look like postgres://user:password@host:5432/database, ` +
       "with any of @ / ? # % in the password percent-encoded.",

@@ -61,7 +61,7 @@ export class Database {
     readonly address: Address,
     private readonly options: DatabaseOptions = {},
   ) {
-    this.pool = new (driver().pg.Pool)({
+    this.pool = new (driver().Pool)({
       ...address.config(),
       query_timeout: QUERY_TIMEOUT_MS,
       allowExitOnIdle: true,

@@ -2,12 +2,13 @@ import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
 import type { PruneOptions } from "../memory/finished.js";
 import { RUN_LOCK } from "../memory/lock.js";
 import { addressOf } from "./address.js";
-import { asPool, Database, RESTART_PATIENCE_MS } from "./database.js";
+import { Database, RESTART_PATIENCE_MS } from "./database.js";
+import type { Packages } from "./driver.js";
 import { OUTSIDE_QUEUE, RunLocks } from "./locks.js";
 import { prune } from "./prune.js";
 import { saverOn } from "./saver.js";
-import { SCHEMA, setUp } from "./schema.js";
-import { AnyTextStore, langGraphStore } from "./store.js";
+import { setUp } from "./schema.js";
+import { storeOn } from "./store.js";
 
 /** One PostgreSQL database, as `createDetourAgent` takes it. */
 export interface PostgresStorage {
@@ -21,15 +22,17 @@ export interface PostgresStorage {
   close(): Promise<void>;
 }
 
-/** Keeps runs in PostgreSQL. It connects, and makes its tables if need be, on first use. */
-export function openPostgres(url: string): PostgresStorage {
+export function openWith(packages: Packages, url: string): PostgresStorage {
   const address = addressOf(url, "openPostgres");
-  const db = new Database(address, { prepare: () => setUp(address), patienceMs: RESTART_PATIENCE_MS });
+  const db = new Database(address, {
+    prepare: () => setUp(packages, address),
+    patienceMs: RESTART_PATIENCE_MS,
+  });
   const locks = new RunLocks(address);
-  const checkpointer = Object.assign(saverOn(db, OUTSIDE_QUEUE), { [RUN_LOCK]: locks });
+  const checkpointer = Object.assign(saverOn(packages, db, OUTSIDE_QUEUE), { [RUN_LOCK]: locks });
   return {
     checkpointer,
-    store: new AnyTextStore(langGraphStore(asPool(db.query), SCHEMA)),
+    store: storeOn(packages, db),
     prune: (options) => prune(db, checkpointer, options),
     close: async () => void (await Promise.all([db.close(), locks.close()])),
   };

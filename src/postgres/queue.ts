@@ -9,7 +9,7 @@ import { parseUserValue } from "../core/validate.js";
 import { createDetourAgent, type DetourAgent, type DetourInput } from "../graph/agent.js";
 import { addressOf } from "./address.js";
 import { Database, RESTART_PATIENCE_MS } from "./database.js";
-import { graphile } from "./driver.js";
+import type { QueuePackages } from "./driver.js";
 import { Endings } from "./endings.js";
 import { OUTSIDE_QUEUE } from "./locks.js";
 import { answerText, requestOf } from "./request.js";
@@ -47,11 +47,12 @@ export interface Queue {
   close(): Promise<void>;
 }
 
-/** Connects on first use, and makes the tables if need be. */
-export function createQueue(url: string): Queue {
-  const jobs = graphile();
+export function queueWith(packages: QueuePackages, url: string): Queue {
   const address = addressOf(url, "createQueue");
-  const db = new Database(address, { prepare: () => setUp(address, jobs), patienceMs: RESTART_PATIENCE_MS });
+  const db = new Database(address, {
+    prepare: () => setUp(packages, address),
+    patienceMs: RESTART_PATIENCE_MS,
+  });
   const endings = new Endings(db);
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
@@ -66,7 +67,7 @@ export function createQueue(url: string): Queue {
   async function statusOf({ id, status, outcome }: RunRow): Promise<RunStatus> {
     const { strict: _, ...known } = JSON.parse(outcome ?? "{}");
     if (status !== "failed" && status !== "cancelled") return { id, status, ...known };
-    reader ??= createDetourAgent({ checkpointer: saverOn(db, OUTSIDE_QUEUE) });
+    reader ??= createDetourAgent({ checkpointer: saverOn(packages, db, OUTSIDE_QUEUE) });
     const { progress } = (await reader.getState({ configurable: { thread_id: id } })).values;
     return { id, status, ...known, ...(progress && { progress }) };
   }

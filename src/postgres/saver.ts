@@ -1,9 +1,10 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { BaseCheckpointSaver, Checkpoint, CheckpointMetadata } from "@langchain/langgraph";
 import { asPool, type Database } from "./database.js";
-import { driver } from "./driver.js";
-import { SCHEMA } from "./schema.js";
+import type { Packages } from "./driver.js";
 import { checkId, mapTexts, pack, unpack } from "./text.js";
+
+export const SCHEMA = "detour";
 
 /** Decides, within each statement that writes, whether it may. */
 export interface Fence {
@@ -57,8 +58,8 @@ function threadOf(config: RunnableConfig): string {
 type SaverClass = new (db: Database, fence: Fence) => BaseCheckpointSaver;
 let Saver: SaverClass | undefined;
 
-function saverClass(): SaverClass {
-  return class FencedSaver extends driver().PostgresSaver {
+function saverClass({ PostgresSaver }: Packages): SaverClass {
+  return class FencedSaver extends PostgresSaver {
     constructor(
       private readonly db: Database,
       private readonly fence: Fence,
@@ -122,7 +123,7 @@ function saverClass(): SaverClass {
 }
 
 /** LangGraph's `PostgresSaver`, whose writes wait out a restart and pass `fence`. */
-export function saverOn(db: Database, fence: Fence): BaseCheckpointSaver {
-  Saver ??= saverClass();
+export function saverOn(packages: Packages, db: Database, fence: Fence): BaseCheckpointSaver {
+  Saver ??= saverClass(packages);
   return new Saver(db, fence);
 }

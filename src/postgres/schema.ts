@@ -2,11 +2,11 @@ import { FORMAT_VERSION } from "../core/shapes.js";
 import { checkVersion } from "../memory/journal.js";
 import type { Address } from "./address.js";
 import { asPool, type Query } from "./database.js";
-import { driver, type Graphile } from "./driver.js";
+import { driver, type Graphile, type Packages } from "./driver.js";
+import { SCHEMA } from "./saver.js";
 import { langGraphStore } from "./store.js";
 import { ignore } from "./waiting.js";
 
-export const SCHEMA = "detour";
 export const JOBS_SCHEMA = "graphile_worker";
 
 // Inputs and outcomes are JSON in text columns, because jsonb refuses NUL and lone surrogates.
@@ -61,9 +61,9 @@ export async function formatOf(query: Query, { place }: Address): Promise<number
 }
 
 /** Makes or upgrades the tables, one process at a time. With `jobs`, graphile-worker's too. */
-export async function setUp(address: Address, jobs?: Graphile): Promise<void> {
-  const { pg, PostgresSaver } = driver();
-  const client = new pg.Client(address.config()).on("error", ignore);
+export async function setUp(packages: Packages & { jobs?: Graphile }, address: Address): Promise<void> {
+  const { PostgresSaver, jobs } = packages;
+  const client = new (driver().Client)(address.config()).on("error", ignore);
   const query: Query = (text, values) => client.query(text, values);
   try {
     await client.connect();
@@ -73,7 +73,7 @@ export async function setUp(address: Address, jobs?: Graphile): Promise<void> {
     // Even with IF NOT EXISTS, that statement needs a right that the user may not have.
     const pool = asPool((text, values) => query(found && /^CREATE SCHEMA/.test(text) ? "" : text, values));
     await new PostgresSaver(pool, undefined, { schema: SCHEMA }).setup();
-    await langGraphStore(pool, SCHEMA).setup();
+    await langGraphStore(packages, pool).setup();
     if (version === 0) await query(TABLES);
     await jobs?.runMigrations({ pgPool: pool, schema: JOBS_SCHEMA, logger: new jobs.Logger(() => ignore) });
   } finally {

@@ -5,14 +5,14 @@ import { parseOptions } from "../graph/options.js";
 import type { Setup } from "../run/setup.js";
 import { addressOf } from "./address.js";
 import { Crew } from "./crew.js";
-import { asPool, Database } from "./database.js";
-import { type Graphile, graphile } from "./driver.js";
+import { Database } from "./database.js";
+import type { QueuePackages } from "./driver.js";
 import { startEngine } from "./engine.js";
 import { messageOf } from "./faults.js";
 import { Lease } from "./lease.js";
 import { publishOutage } from "./outages.js";
-import { SCHEMA, setUp } from "./schema.js";
-import { AnyTextStore, langGraphStore } from "./store.js";
+import { setUp } from "./schema.js";
+import { storeOn } from "./store.js";
 import { retire, takeOver, unlockJobs } from "./takeover.js";
 import { atMost, ignore } from "./waiting.js";
 import type { Settings, WorkerEvent } from "./worker-options.js";
@@ -25,7 +25,6 @@ const QUIET_MS = 10_000;
 
 /** One worker from its start to its end: it joins the lease, the engine and the runs. */
 export class Shift {
-  private readonly jobs: Graphile = graphile();
   private readonly db: Database;
   private readonly lease: Lease;
   private readonly agent: DetourAgent;
@@ -37,11 +36,14 @@ export class Shift {
   private mayHoldJobs = false;
   private quietUntil = 0;
 
-  constructor(private readonly settings: Settings) {
+  constructor(
+    private readonly packages: QueuePackages,
+    private readonly settings: Settings,
+  ) {
     const address = addressOf(settings.url, "startWorker");
     this.strict = parseOptions(settings.agent).strict;
     this.db = new Database(address, {
-      prepare: () => setUp(address, this.jobs),
+      prepare: () => setUp(packages, address),
       firstPatienceMs: START_PATIENCE_MS,
       patienceMs: Infinity,
       onRetry: this.trouble,
@@ -49,17 +51,17 @@ export class Shift {
       pool: { max: Math.min(settings.concurrency + 1, MOST_CONNECTIONS) + 1 },
     });
     this.lease = new Lease(address, settings.leaseMs);
-    const store = settings.agent.store ?? new AnyTextStore(langGraphStore(asPool(this.db.query), SCHEMA));
+    const store = settings.agent.store ?? storeOn(packages, this.db);
     // Each turn brings its own checkpointer, and it is the queue's `result` that throws for a strict agent.
     this.agent = createDetourAgent({ ...settings.agent, store, checkpointer: undefined, strict: false });
   }
 
   /** `onEnd` is called if graphile-worker stops by itself, as it does when a newer release migrates its tables. */
   async begin(onEnd: () => void): Promise<void> {
-    const { db, lease, agent } = this;
+    const { packages, db, lease, agent } = this;
     await db.ready();
     if (this.ending) return;
-    const engine = startEngine(this.jobs, {
+    const engine = startEngine(packages.jobs, {
       db,
       lease,
       concurrency: this.settings.concurrency,
@@ -68,7 +70,12 @@ export class Shift {
       failed: this.trouble,
     });
     const { health } = setupOfGraph(agent) as Setup;
-    const crew: Crew = new Crew({ db, worker: engine.id, agent, health }, lease, this.strict, this.tell);
+    const crew: Crew = new Crew(
+      { packages, db, worker: engine.id, agent, health },
+      lease,
+      this.strict,
+      this.tell,
+    );
     this.active = { engine, crew };
     health.onDown = (service, ms) => void publishOutage(db, engine.id, service, ms).catch(this.trouble);
     engine.promise.then(onEnd, onEnd);

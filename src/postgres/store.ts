@@ -8,7 +8,9 @@ import {
 } from "@langchain/langgraph";
 import type { Pool } from "pg";
 import { storedText } from "../memory/stored-text.js";
-import { driver } from "./driver.js";
+import { asPool, type Database } from "./database.js";
+import type { Packages } from "./driver.js";
+import { SCHEMA } from "./saver.js";
 import { mapTexts, pack, packLabel, unpack } from "./text.js";
 
 // LangGraph's store cannot search from the top, so every namespace is kept below this one.
@@ -16,8 +18,11 @@ const ROOT = "v1";
 const EVERY = 2 ** 31 - 1;
 
 /** LangGraph's `PostgresStore` on `pool`. It takes none as an option, and its own would end the process on a restart. */
-export function langGraphStore(pool: Pool, schema: string): BaseStore & { setup(): Promise<void> } {
-  const store = new (driver().PostgresStore)({ connectionOptions: {}, schema, ensureTables: false });
+export function langGraphStore(
+  { PostgresStore }: Packages,
+  pool: Pool,
+): BaseStore & { setup(): Promise<void> } {
+  const store = new PostgresStore({ connectionOptions: {}, schema: SCHEMA, ensureTables: false });
   Reflect.get(store, "core").pool = pool;
   return store;
 }
@@ -30,7 +35,7 @@ function itemOf({ namespace, key, value, createdAt, updatedAt }: Item): Item {
 }
 
 /** Lets LangGraph's store take every name and value that `InMemoryStore` takes. A search ignores its `query`. */
-export class AnyTextStore extends BaseStore {
+class AnyTextStore extends BaseStore {
   constructor(private readonly inner: BaseStore) {
     super();
   }
@@ -84,4 +89,8 @@ export class AnyTextStore extends BaseStore {
       .slice(offset)
       .slice(0, limit);
   }
+}
+
+export function storeOn(packages: Packages, db: Database): BaseStore {
+  return new AnyTextStore(langGraphStore(packages, asPool(db.query)));
 }

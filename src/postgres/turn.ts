@@ -5,6 +5,7 @@ import type { DetourAgent, DetourOutput } from "../graph/agent.js";
 import type { ToolHealth } from "../memory/health.js";
 import { TENURE, type Tenure } from "../memory/lock.js";
 import type { Database } from "./database.js";
+import type { Packages } from "./driver.js";
 import { messageOf } from "./faults.js";
 import type { Hold } from "./hold.js";
 import { adoptOutages, OUTAGES, type Outage } from "./outages.js";
@@ -13,6 +14,7 @@ import { saverOn } from "./saver.js";
 import type { Outcome } from "./status.js";
 
 export interface Workplace {
+  packages: Packages;
   db: Database;
   worker: string;
   agent: DetourAgent;
@@ -43,7 +45,10 @@ function outcomeOf(output: DetourOutput): Outcome {
 }
 
 /** Takes a claimed run as far as it goes. The outcome means nothing if the hold was interrupted. */
-export async function takeTurn({ db, worker, agent, health }: Workplace, hold: Hold): Promise<Outcome> {
+export async function takeTurn(
+  { packages, db, worker, agent, health }: Workplace,
+  hold: Hold,
+): Promise<Outcome> {
   const { id } = hold.turn;
   const redactor = new Redactor();
   try {
@@ -54,7 +59,7 @@ export async function takeTurn({ db, worker, agent, health }: Workplace, hold: H
     redactor.learn([input, context]);
     const tenure: Tenure = { stalled: work.stalled, confirm: () => hold.confirm() };
     const graph = agent.withConfig({}) as DetourAgent;
-    graph.checkpointer = Object.assign(saverOn(db, hold), { [TENURE]: tenure });
+    graph.checkpointer = Object.assign(saverOn(packages, db, hold), { [TENURE]: tenure });
     // Only the turn that finds no checkpoint gives the input, and the fence lets no earlier turn add one.
     const next = work.answer ? new Command({ resume: JSON.parse(work.answer) }) : work.begun ? null : input;
     const config = {

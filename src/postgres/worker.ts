@@ -1,3 +1,4 @@
+import type { QueuePackages } from "./driver.js";
 import { Shift } from "./shift.js";
 import { stopOnSignal } from "./signals.js";
 import { settingsOf, type WorkerOptions } from "./worker-options.js";
@@ -10,10 +11,9 @@ export interface Worker {
   stopped: Promise<void>;
 }
 
-/** Starts taking runs from the queue. Awaiting it waits until it is connected, and rejects if it cannot be. */
-export function startWorker(options: WorkerOptions): Worker & Promise<Worker> {
+export function workerWith(packages: QueuePackages, options: WorkerOptions): Worker & Promise<Worker> {
   const settings = settingsOf(options);
-  const shift = new Shift(settings);
+  const shift = new Shift(packages, settings);
   let asked = false;
   let ask = (): void => {};
   const stopped = new Promise<void>((resolve) => {

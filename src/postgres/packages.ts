@@ -1,0 +1,2 @@
+export { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
+export { PostgresStore } from "@langchain/langgraph-checkpoint-postgres/store";
