@@ -20,7 +20,10 @@ export interface Address {
 
 /** `URL` cannot be used: it refuses `postgres://user@/name?host=/socket`, which PostgreSQL takes. */
 function withoutPassword(url: string): string {
-  const [start = "", query = ""] = url.replace(/^(\w+:\/\/[^:/?]*):.*@/s, "$1@").split("?");
+  const hasUser = !/^\w+:\/\/(\[.*?\]|[^:@/?]*)(:\d+)?(\/[^@?]*)?(\?|$)/.test(url);
+  // A password may hold an "@" that nobody escaped. It ends at the one that a host and a query follow.
+  const bare = hasUser ? url.replace(/^(\w+:\/\/[^:/?]*):.*?@(?=[^@?]*(\?[^=@]*=.*|\?)?$)/s, "$1@") : url;
+  const [start = "", query = ""] = bare.split(/\?(.*)/s);
   const kept = query.split("&").filter((pair) => pair && !/^\w*password=/i.test(pair));
   return kept.length > 0 ? `${start}?${kept.join("&")}` : start;
 }
@@ -56,6 +59,7 @@ export function commandFor(
 }
 
 /** The line that goes with such a command, if it needs one. */
-export function passwordHint({ lacksPassword }: Address): string[] {
+export function caveatsOf({ location, lacksPassword }: Address): string[] {
+  if (location === IN_MEMORY) return ["That needs a run kept in a file: this one ends with the process."];
   return lacksPassword ? ["The URL is shown without its password; set PGPASSWORD to it."] : [];
 }

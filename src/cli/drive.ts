@@ -5,7 +5,7 @@ import { createDetourAgent, type DetourInput } from "../graph/agent.js";
 import { runningCall } from "../resilience/late.js";
 import type { Run } from "../run/run.js";
 import { infoOf } from "../run/step-info.js";
-import { commandFor, passwordHint } from "./address.js";
+import { caveatsOf, commandFor } from "./address.js";
 import type { Database } from "./database.js";
 import type { Equipment } from "./equip.js";
 import { type OutcomeFlags, repeatedFlags } from "./outcome.js";
@@ -39,14 +39,15 @@ const hasWriteInFlight = ({ id, ledger }: Run): boolean =>
     ),
   );
 
-async function awaitWritesInFlight({ db, id }: Trip): Promise<void> {
+async function windDown({ session, db, id }: Trip): Promise<void> {
   const giveUpAt = performance.now() + GRACE_MS;
   for (let polls = 0; performance.now() < giveUpAt; polls += 1) {
     await sleep(POLL_MS);
     const stored = await readStored(db, id);
+    if (!stored) session.farewell = "The run had not begun.";
     const run = stored && "run" in stored ? stored.run : undefined;
     if (!run || !(stored?.status === "running" || hasWriteInFlight(run))) return;
-    if (polls === 5) note("Waiting a moment for a write in flight. Ctrl-C again leaves it in doubt.");
+    if (polls === 0) note("Waiting a moment for a write in flight. Ctrl-C again leaves it in doubt.");
   }
 }
 
@@ -61,7 +62,7 @@ export async function drive(trip: Trip, start: Start): Promise<Stored> {
   const view = await viewFor(id);
   const person = new Prompter(session);
   const command = commandFor("resume", id, db.address, repeatedFlags(flags));
-  session.farewell = ["To go on:", `  ${command}`, ...passwordHint(db.address)].join("\n");
+  session.farewell = ["To go on:", `  ${command}`, ...caveatsOf(db.address)].join("\n");
 
   async function read(): Promise<Stored> {
     const stored = await readStored(db, id);
@@ -79,7 +80,7 @@ export async function drive(trip: Trip, start: Start): Promise<Stored> {
       return stored;
     } catch (error) {
       view.rest();
-      await awaitWritesInFlight(trip).catch(() => {});
+      await windDown(trip).catch(() => {});
       throw error;
     }
   }

@@ -20,8 +20,8 @@ const EXAMPLES = `
 Examples:
   detour run "Summarise the notes folder" --mcp mcp.json --model gpt-4.1-mini
   detour run --plan plan.yaml --tools tools.mjs --dry-run
-  detour resume 3f9c2a71 --approve
-  detour show 3f9c2a71 --html run.html
+  detour resume invoice-17 --approve
+  detour show invoice-17 --html run.html
 
 Exit codes:
   0 completed, 1 failed or blocked, 2 misuse, 3 partial, 4 waiting for an answer

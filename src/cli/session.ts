@@ -43,6 +43,10 @@ function watchProcess(controller: AbortController): () => void {
   process.on("uncaughtException", (cause) =>
     controller.abort(new Error(`An error was thrown outside any tool call: ${problemOf(cause)}`)),
   );
+  // Node would end without a word, as when a module awaits something that never comes.
+  process.once("beforeExit", () =>
+    controller.abort(new Error("A tool or its module waits for something that can never happen.")),
+  );
   return () => {
     for (const name of SIGNALS) process.off(name, onSignal);
   };

@@ -1,5 +1,5 @@
 import { multiLine, oneLine, printableJson } from "../../render/printable.js";
-import { type Address, commandFor, passwordHint } from "../address.js";
+import { type Address, caveatsOf, commandFor } from "../address.js";
 import { asksAboutDoubt, type Question, type WaitingCall } from "../questions.js";
 
 const indented = (text: string, lead: string): string => multiLine(text).replace(/^/gm, lead);
@@ -49,5 +49,5 @@ export function waitingText(
     words,
     `  ${commandFor("resume", id, address, own ? [...flags, own] : flags)}`,
   ]);
-  return [...asked, ...ways, ...passwordHint(address)].join("\n");
+  return [...asked, ...ways, ...caveatsOf(address)].join("\n");
 }
