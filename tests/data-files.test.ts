@@ -89,6 +89,10 @@ it.each([
   ["a.json", '{\n"__proto__": {"x": 1}}', /^a.json:2: the key "__proto__"/],
   ["a.json", '{"id": 12345678901234567890}', /^a.json:1: 12345678901234567890 .*quotes/],
   ["a.json", Buffer.from('{\n"a": "é"}', "latin1"), /^a.json:2: .*Save it as UTF-8/],
+  ["a.json", '{\n"a": NaN}', /^a.json:2: NaN is no JSON value/],
+  ["a.json", "```json\n{}\n```", /^a.json:1: this is a Markdown fence/],
+  ["a.yaml", "a:\n\u00A0\u00A0b: 1", /^a.yaml:2: .*U\+00A0/],
+  ["a.yaml", "a: 1\nb:\u00A02\nc: 3", /^a.yaml:2: .*U\+00A0/],
   ["a.json", "", /^a.json:1: the file is empty/],
   ["a.json", "// later\n", /^a.json:1: the file is empty/],
   ["a.yaml", "# later\n", /^a.yaml:1: the file is empty/],
@@ -114,6 +118,10 @@ it("reads YAML's aliases and merges, however many there are", () => {
   const { steps } = parseData(text, "plan.yaml").value;
   expect(steps).toHaveLength(500);
   expect(steps[499]).toEqual({ tool: "get", goal: "g499" });
+});
+
+it("refuses YAML with more tokens than can be held", () => {
+  expect(() => parseData("#\n".repeat(1_100_000), "a.yaml")).toThrow(/^a.yaml:1000001: .*as JSON/);
 });
 
 it("keeps YAML's dates and yes or no as text", () => {

@@ -27,6 +27,8 @@ function isJson(name: string, text: string): boolean {
 export function parseData(content: string, name: string): DataFile {
   if (content.length > MOST_BYTES) throw new UserError(`${name}: the text ${TOO_LARGE}`);
   const text = plainText(content);
+  if (text.startsWith("```"))
+    throw new UserError(`${name}:1: this is a Markdown fence. Remove the \`\`\` lines.`);
   const parsed = (isJson(name, text) ? parseJsonc : parseYaml)({ name, text });
   if (!parsed) throw new UserError(`${name}:1: the file is empty, or holds only comments.`);
   const lineOf = (path: Path): number => lineAt(text, parsed.offsetOf(path));

@@ -4,6 +4,7 @@ import {
   admitKey,
   admitNumber,
   DEEPEST,
+  invisibleIn,
   type Parsed,
   type Path,
   refuse,
@@ -15,7 +16,6 @@ const OPTIONS = { allowTrailingComma: true, allowEmptyContent: true };
 
 const BACKSLASH = "a backslash starts no valid escape. Write \\\\ for a backslash, as in a Windows path.";
 const CAUSES: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
-  InvalidSymbol: "unexpected text. Put keys and strings in straight double quotes.",
   InvalidNumberFormat: "this is not a number.",
   PropertyNameExpected: "expected a key in double quotes.",
   ValueExpected: "expected a value.",
@@ -33,12 +33,13 @@ const CAUSES: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = 
 };
 
 function causeOf(code: ReturnType<typeof printParseErrorCode>, token: string): string {
-  if (code === "InvalidSymbol" && token.startsWith("#")) return "a comment starts with // in JSON, not #.";
-  if (code === "InvalidSymbol" && /^[\s\p{Cf}\p{Cc}]/u.test(token)) {
-    const point = token.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0");
-    return `there is an invisible character (U+${point}). Remove it.`;
+  if (code !== "InvalidSymbol") return CAUSES[code] ?? "this is not valid JSON.";
+  if (token.startsWith("#")) return "a comment starts with // in JSON, not #.";
+  if (/^(?:NaN|Infinity|undefined|True|False|None|-)$/.test(token)) {
+    return `${token} is no JSON value. Write a number, true, false, null or a string.`;
   }
-  return CAUSES[code] ?? "this is not valid JSON.";
+  // The text itself is not shown, since it may be a key that lost its quotes.
+  return invisibleIn(token) ?? "unexpected text. Put keys and strings in straight double quotes.";
 }
 
 function offsetIn(root: Node | undefined, path: Path): number {

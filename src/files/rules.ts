@@ -47,3 +47,10 @@ export function admitNumber(source: Source, value: number, spelling: string, off
     refuse(source, offset, `${clip(spelling, 40)} cannot be kept as a number. Put it in quotes.`);
   }
 }
+
+/** Names a character that looks like a space or like nothing, as text copied from a page often has. */
+export function invisibleIn(text: string): string | undefined {
+  const found = /(?![ \t\n])[\s\p{Cf}\p{Cc}]/u.exec(text)?.[0];
+  const point = found?.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
+  return point && `there is an invisible character (U+${point}). Remove it, or type a plain space.`;
+}

@@ -9,6 +9,7 @@ import {
   type ParsedNode,
   Parser,
   type Scalar,
+  type YAMLError,
   type YAMLMap,
 } from "yaml";
 import { isRecord, type Json, type JsonObject } from "../core/json.js";
@@ -16,6 +17,8 @@ import {
   admitKey,
   admitNumber,
   DEEPEST,
+  invisibleIn,
+  lineAt,
   MOST_BYTES,
   type Parsed,
   type Path,
@@ -35,10 +38,16 @@ interface Measured {
 const QUOTE_REFERENCE =
   'a key must be plain text. If this is a reference, put it in quotes: "{{step.path}}".';
 
+/** The parser takes hundreds of bytes for each token, so a dense file of 16 MiB would exhaust the heap. */
+const MOST_TOKENS = 2_000_000;
+const TOO_DENSE = "there are more than two million YAML tokens up to here. Save the file as JSON.";
+
 /** Feeds the parser piece by piece, so as to stop at the level that is too deep. */
 function* tokens(source: Source): Generator<CST.Token> {
   const parser = new Parser();
+  let count = 0;
   for (const lexeme of new Lexer().lex(source.text)) {
+    if (++count > MOST_TOKENS) refuse(source, parser.offset, TOO_DENSE);
     yield* parser.next(lexeme);
     // The stack also holds the document and a scalar.
     if (parser.stack.length > DEEPEST + 2) refuse(source, parser.offset - 1, TOO_DEEP);
@@ -87,6 +96,9 @@ function toValue(source: Source, root: ParsedNode): Json {
     const parts = node.items.map(({ key, value }) => {
       if (!isScalar(key)) refuse(source, (key ?? node).range[0], QUOTE_REFERENCE);
       const name = keyText(key);
+      // Indented with no-break spaces, a key would silently move up a level.
+      const indent = key.type === "PLAIN" && invisibleIn(name.slice(0, 1));
+      if (indent) refuse(source, key.range[0], indent);
       admitKey(source, seen, name, key.range[0]);
       const part = convert(value);
       if (name === "<<" && key.type === "PLAIN") {
@@ -121,6 +133,13 @@ function offsetIn(root: ParsedNode, path: Path): number {
   return offset;
 }
 
+function refuseFlaw(source: Source, { pos, message }: YAMLError): never {
+  const offset = Math.min(pos[0], source.text.trimEnd().length);
+  const line = source.text.split("\n")[lineAt(source.text, offset) - 1] ?? "";
+  const hint = /[:-] +\{\{/.test(line) ? ' Put a reference in quotes: "{{step.path}}".' : "";
+  refuse(source, offset, invisibleIn(line) ?? `not valid YAML: ${message}.${hint}`);
+}
+
 /** One YAML document of JSON's types; nothing if the text holds no value. */
 export function parseYaml(source: Source): Parsed | undefined {
   // The library's check for equal keys takes quadratic time.
@@ -128,16 +147,7 @@ export function parseYaml(source: Source): Parsed | undefined {
   let root: ParsedNode | undefined;
   for (const { contents, errors, warnings } of composer.compose(tokens(source), true)) {
     const flaw = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
-    if (flaw) {
-      const [offset] = flaw.pos;
-      const line = source.text.slice(source.text.lastIndexOf("\n", offset) + 1, offset + 2);
-      const hint = /[:-] +\{\{/.test(line) ? ' Put a reference in quotes: "{{step.path}}".' : "";
-      refuse(
-        source,
-        Math.min(offset, source.text.trimEnd().length),
-        `not valid YAML: ${flaw.message}.${hint}`,
-      );
-    }
+    if (flaw) refuseFlaw(source, flaw);
     if (!contents || (isScalar(contents) && contents.value === null)) continue;
     if (root) refuse(source, contents.range[0], "a second YAML document starts here. Keep one in a file.");
     root = contents;
