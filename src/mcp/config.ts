@@ -21,6 +21,11 @@ export interface ServerEntry {
 type Config = { value: unknown; folder: string } & Pick<DataFile, "placeOf">;
 
 const LISTS: Path[] = [["mcpServers"], ["servers"], ["mcp", "servers"], ["mcp.servers"]];
+const SHAPES = new Map([
+  ["args", '["first", "second"]'],
+  ["env", '{ "NAME": "value" }'],
+  ["headers", '{ "Name": "value" }'],
+]);
 const EXAMPLE = '{ "mcpServers": { "name": { "command": "…", "args": [] } } }';
 
 /** An editor's folder lies in the workspace, except for the one in the home folder, which serves all. */
@@ -59,7 +64,10 @@ function settingsOf(config: Config, path: Path, raw: unknown): ServerSettings {
     throw new UserError(`${config.placeOf([...path, ...key])}: ${pathText("", path)}: ${cause}`);
   };
   const given = isRecord(raw) ? Object.entries(raw).filter(([, value]) => value !== null) : undefined;
-  for (const [key] of given ?? []) {
+  for (const [key, value] of given ?? []) {
+    // The schema's own message would quote the text, which may hold a secret.
+    const shape = SHAPES.get(key);
+    if (shape && typeof value === "string") refuse(`"${key}" is text. Write it as ${shape}.`, key);
     const meant = slipOf(key);
     if (meant) refuse(`unknown key "${key}". Did you mean "${meant}"?`, key);
     if (key === "effect" || key === "approval") refuse(`"${key}" is a trait. Put it under "traits".`, key);

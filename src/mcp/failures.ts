@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
-import { ProtocolError, SdkError, SdkErrorCode, SdkHttpError } from "@modelcontextprotocol/client";
+import { ProtocolError, SdkError, SdkErrorCode } from "@modelcontextprotocol/client";
 import { ToolFailure, UserError } from "../core/errors.js";
-import { clip } from "../core/json.js";
+import { clip, isRecord } from "../core/json.js";
 import { diagnose } from "../resilience/classify.js";
 import { ANSWER_LOST, type Link, NotSent, TaskLost } from "./link.js";
 import type { Secrets } from "./secrets.js";
@@ -16,8 +16,7 @@ const LONGEST_CAUSE = 1500;
 const LONGEST_TAIL = 500;
 
 const oneLine = (text: string): string => text.replace(/[\s\p{Cc}]+/gu, " ").trim();
-const statusOf = (error: unknown): number | undefined =>
-  error instanceof SdkHttpError ? error.status : undefined;
+const statusOf = (error: unknown): unknown => (isRecord(error) ? error.status : undefined);
 
 /** What went wrong, and the server's last words, on one line. */
 function account({ secrets }: Subject, error: unknown, link: Link | undefined): string {
@@ -64,11 +63,12 @@ export function callFailure(server: Subject, error: unknown, link: Link): ToolFa
   if (error instanceof ProtocolError)
     return reportedFailure(server, `MCP error ${error.code}: ${error.message}`);
   const { kind, mayHaveApplied, maybeForwarded, retryAfterMs } = diagnose(error, Date.now());
-  // An answer that cannot be read still shows that the call ran.
-  const unread = error instanceof SdkError && statusOf(error) === undefined;
+  // Only a status or a failure of fetch can clear a call. The words of any other error are about the answer.
+  const telling = error instanceof TypeError || statusOf(error) !== undefined;
+  const unread = !telling && ["invalidInput", "notFound", "bug", "unknown"].includes(kind);
   return new ToolFailure(`${lead} failed the call: ${account(server, error, undefined)}`, {
-    kind: unread && error.code !== SdkErrorCode.RequestTimeout ? "badResult" : kind,
-    mayHaveApplied: mayHaveApplied || maybeForwarded || unread,
+    kind: unread ? "badResult" : kind,
+    mayHaveApplied: mayHaveApplied || maybeForwarded || !telling,
     retryAfterMs,
   });
 }

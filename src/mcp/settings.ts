@@ -53,7 +53,8 @@ export type ServerSettings = z.output<typeof ServerSchema>;
 
 /** The key of ours that `key` is a slip of. The test is narrow, since other clients' keys must pass. */
 export function slipOf(key: string): string | undefined {
-  if (Object.hasOwn(ServerSchema.shape, key)) return undefined;
+  // JSON has no comments, so people turn a key off by putting a sign before it.
+  if (Object.hasOwn(ServerSchema.shape, key) || !/^[a-z]/i.test(key)) return undefined;
   const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
   const letters = (text: string): string => [...plain(text)].sort().join("");
   return Object.keys(ServerSchema.shape).find(
