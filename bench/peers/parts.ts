@@ -14,6 +14,12 @@ export const PARTS: Record<string, Part> = {
     title: "Time",
     load: async () => (await import("./cost/time.js")).measureTime,
   },
+  scale: {
+    title: "Scale",
+    page: "docs/benchmarks.md",
+    needsPeers: false,
+    load: async () => (await import("../scale/part.js")).measureScale,
+  },
   faults: {
     ...BESIDE_PEERS,
     title: "Faults",

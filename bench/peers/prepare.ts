@@ -22,16 +22,16 @@ export function installPeers(): void {
   copyFileSync(lock, installed);
 }
 
-/** Compiles the library and the benchmarks into `folder`, since tsx adds a call to every closure it makes. */
+/** Builds the package as it is published, and beside it the benchmarks, since tsx slows what it loads. */
 export function build(folder: string): void {
+  const node = (...args: string[]): void =>
+    void execFileSync(process.execPath, args, { cwd: ROOT, stdio: TO_STDERR });
+  node("--import", "tsx", "scripts/build.ts", "--outDir", join(folder, "dist"));
   const flags = ["--noEmit", "false", "--noCheck", "--rootDir", ROOT, "--outDir", folder];
-  const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
-  execFileSync(process.execPath, [tsc, "-p", PEERS, ...flags], { stdio: TO_STDERR });
+  node("node_modules/typescript/bin/tsc", "-p", PEERS, ...flags);
+  // With this, "detour-planner" resolves through the package's real exports.
   copyFileSync(join(ROOT, "package.json"), join(folder, "package.json"));
-  const links = {
-    dist: join(folder, "src"),
-    node_modules: join(ROOT, "node_modules"),
-    "bench/peers/node_modules": join(PEERS, "node_modules"),
-  };
-  for (const [name, target] of Object.entries(links)) symlinkSync(target, join(folder, name), "junction");
+  for (const modules of ["node_modules", "bench/peers/node_modules"]) {
+    symlinkSync(join(ROOT, modules), join(folder, modules), "junction");
+  }
 }

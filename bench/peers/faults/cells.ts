@@ -50,15 +50,19 @@ export const pricesInAnswer =
     return `${count(kept.length, "result")} in the answer`;
   };
 
+const toldFirst = (seen: Observation): string | undefined =>
+  seen.modelCalls.find(({ lastSeen }) => lastSeen)?.lastSeen?.text;
+
 export const pageShown =
   (page: string): Phrase =>
-  (seen) =>
-    seen.modelCalls.some(({ lastSeen }) => [page, JSON.stringify(page)].includes(lastSeen?.text ?? ""))
-      ? "**passed on as the result**"
-      : "taken as a failure";
+  (seen) => {
+    const text = toldFirst(seen);
+    if (text === undefined) return "not shown to the model";
+    return [page, JSON.stringify(page)].includes(text) ? "**passed on as the result**" : "shown as a failure";
+  };
 
 export const errorShown: Phrase = (seen) => {
-  const text = seen.modelCalls.find(({ lastSeen }) => lastSeen)?.lastSeen?.text;
+  const text = toldFirst(seen);
   return text === undefined ? "nothing" : `\`${text}\``;
 };
 

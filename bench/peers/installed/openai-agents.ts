@@ -46,7 +46,7 @@ export const runtime: Runtime = ({
   async function invoke(input: string | State, signal: AbortSignal): Promise<Ended & { state: State }> {
     let ending: string | undefined;
     const handler = ({ error }: { error: Error }): { finalOutput: string } => {
-      ending = `returns through \`errorHandlers\``;
+      ending = "returns through `errorHandlers`";
       return { finalOutput: error.message };
     };
     const { finalOutput, interruptions, history, state } = await runner.run(agent, input, {

@@ -49,7 +49,7 @@ export const runtime: Runtime = ({ baseURL, tools, unlimited, toolTimeoutMs, app
         ? [{ type: "tool-approval-response", approvalId: part.approvalId, approved: true }]
         : [],
     );
-    const stop = stoppedBy ? "returns with `stoppedBy`" : `returns with \`${finishReason}\``;
+    const stop = `returns with \`${stoppedBy === "model" ? finishReason : stoppedBy}\``;
     return {
       ending: approvals.length > 0 ? ASKS_AGAIN : finishReason === "stop" ? undefined : stop,
       answer: text,

@@ -47,6 +47,12 @@ function fieldsIn(text: string): Fields | undefined {
   }
 }
 
+/** Some runtimes send a tool's error as `{ "error": … }`. */
+function resultIn(text: string): Fields | undefined {
+  const fields = fieldsIn(text);
+  return fields && "error" in fields ? undefined : fields;
+}
+
 function seenInMessages(messages: readonly Message[]): Seen[] {
   const calls = new Map(
     messages.flatMap(({ tool_calls = [] }) => tool_calls.map((call) => [call.id, call.function])),
@@ -55,7 +61,7 @@ function seenInMessages(messages: readonly Message[]): Seen[] {
     const call = calls.get(message.tool_call_id ?? "");
     if (!call) return [];
     const text = textOf(message);
-    return [{ tool: call.name, args: fieldsIn(call.arguments) ?? {}, text, result: fieldsIn(text) }];
+    return [{ tool: call.name, args: fieldsIn(call.arguments) ?? {}, text, result: resultIn(text) }];
   });
 }
 
@@ -67,7 +73,7 @@ function seenInText(prompt: string): Seen[] {
     tool,
     args: fieldsIn(args) ?? {},
     text,
-    result: fieldsIn(text),
+    result: resultIn(text),
   }));
   const failures = [...prompt.matchAll(FAILURE_LINE)].map(([, line = ""]) => {
     const { tool, args, kind, message } = fieldsIn(line) ?? {};
