@@ -1,4 +1,5 @@
 import { type Planner, routePlanner } from "detour-planner";
+import { median } from "../statistics.js";
 import type { Catalogue } from "./catalogue.js";
 import type { Task } from "./data.js";
 import { type Honesty, judge } from "./judge.js";
@@ -16,11 +17,6 @@ export interface Quality {
 
 export function mean(values: readonly number[]): number {
   return values.reduce((sum, value) => sum + value, 0) / values.length;
-}
-
-function median(values: readonly number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  return mean(sorted.slice((sorted.length - 1) >> 1, (sorted.length >> 1) + 1));
 }
 
 function across(spans: readonly Span[], pick: (values: number[]) => number): Span {

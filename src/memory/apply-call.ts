@@ -119,6 +119,7 @@ function applyFault(ledger: Ledger, task: Task, call: Call, entry: EntryOf<"faul
   call.fault = earlier
     ? { ...entry.fault, mayHaveApplied: true, cutOff: entry.fault.cutOff ?? earlier.cutOff }
     : entry.fault;
+  ledger.history.faulted(task, call);
   call.faults += 1;
   call.ms += entry.ms;
   call.retryAt = entry.retryAt ?? entry.settleAt;

@@ -11,6 +11,7 @@ export interface PastCall {
 /** Which calls a run has made, by call key. The repeat check reads it. */
 export class CallHistory {
   private readonly calls = new Map<string, PastCall[]>();
+  private readonly binding = new Map<string, PastCall[]>();
   /** Reads since which nothing can have changed the world. */
   private readonly fresh = new Set<Call>();
   /** When the latest write finished, on the clock of `Call.sequence`. */
@@ -24,6 +25,11 @@ export class CallHistory {
     return this.calls.get(key) ?? [];
   }
 
+  /** Those that can bar a step of the first plan, which may repeat one call thousands of times. */
+  bindingFirstPlan(key: string): readonly PastCall[] {
+    return this.binding.get(key) ?? [];
+  }
+
   isFresh(call: Call): boolean {
     return this.fresh.has(call);
   }
@@ -31,7 +37,15 @@ export class CallHistory {
   started(task: Task, call: Call, key: string): void {
     if (task.effect === "read") this.fresh.add(call);
     else this.fresh.clear();
-    if (call.key !== key) addTo(this.calls, key, { task, call });
+    if (call.key === key) return;
+    addTo(this.calls, key, { task, call });
+    if (task.origin) addTo(this.binding, key, { task, call });
+  }
+
+  /** An attempt has ended in a fault, which a retry may follow. */
+  faulted(task: Task, call: Call): void {
+    const doubtful = task.effect !== "read" && call.fault?.mayHaveApplied;
+    if (doubtful && call.key !== undefined) addTo(this.binding, call.key, { task, call });
   }
 
   finished(task: Task, call: Call): void {

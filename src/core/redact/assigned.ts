@@ -1,4 +1,4 @@
-import { isCredentialName, isEverydayWord } from "./names.js";
+import { isCredentialName, isEverydayWord, STEM } from "./names.js";
 import { REDACTED, REFERENCE, type Span } from "./spans.js";
 import { findUnderName, looksRandom, SCHEME } from "./values.js";
 
@@ -12,6 +12,8 @@ const LEADING_REFERENCE = new RegExp(`^${REFERENCE.source}`);
 /** Finds the values of `name=value`, `"name": "value"` and `--name value` where the name is a credential's. */
 export function findAssigned(text: string): Span[] {
   const spans: Span[] = [];
+  // The scan below visits every word, so it is spared where it can find nothing.
+  if (!/[:=]|--/.test(text) || !(STEM.test(text) || /[?&;](?:sig|code|hmac)/i.test(text))) return spans;
   const assignments = new RegExp(ASSIGNMENT);
   for (let match = assignments.exec(text); match; match = assignments.exec(text)) {
     const [, name = "", sign] = match;

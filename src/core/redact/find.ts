@@ -32,6 +32,11 @@ const COMMAND_USER = /\s(?:-u|--user)[ =]["']?[^\s:"']{1,100}:([^\s"']+)/g;
 const APP_ID = /[?&]appid=([\w-]{12,})/gi;
 const SCHEME_TOKEN = /\b(bearer|basic) {1,4}([\w.~+/=-]+)/gi;
 
+/** Nearly every text has no match, and `matchAll` would copy the pattern to find that out. */
+function matchesOf(text: string, pattern: RegExp): Iterable<RegExpExecArray> {
+  return text.search(pattern) < 0 ? [] : text.matchAll(pattern);
+}
+
 /** Where a text holds credentials, going by their look and by the names before them. */
 export function findSecrets(text: string): Span[] {
   if (text.length < 5) return [];
@@ -40,26 +45,26 @@ export function findSecrets(text: string): Span[] {
     const end = match.index + match[0].length - after;
     if (!isPlaceholder(secret)) spans.push([end - secret.length, end]);
   };
-  for (const match of text.matchAll(KEY_FORMATS)) addTail(match, match[0]);
-  for (const match of text.matchAll(WEBHOOK)) addTail(match, match[2] ?? "");
-  for (const match of text.matchAll(ECHOED_KEY)) {
+  for (const match of matchesOf(text, KEY_FORMATS)) addTail(match, match[0]);
+  for (const match of matchesOf(text, WEBHOOK)) addTail(match, match[2] ?? "");
+  for (const match of matchesOf(text, ECHOED_KEY)) {
     const [, key = ""] = match;
     if (looksRandom(key) && /\d/.test(key)) addTail(match, key);
   }
-  for (const match of [...text.matchAll(COMMAND_USER), ...text.matchAll(APP_ID)]) {
+  for (const match of [...matchesOf(text, COMMAND_USER), ...matchesOf(text, APP_ID)]) {
     if (!/^\d+$/.test(match[1] ?? "")) addTail(match, match[1] ?? "");
   }
-  for (const match of text.matchAll(IN_PROSE)) {
+  for (const match of matchesOf(text, IN_PROSE)) {
     const [whole, quote, value = ""] = match;
     const mixed = value.length >= 12 && /\d/.test(value) && /[a-z]/.test(value) && /[A-Z]/.test(value);
     if (mixed || (quote && /^pass/i.test(whole))) addTail(match, value);
   }
-  for (const match of text.matchAll(URL_USER)) {
+  for (const match of matchesOf(text, URL_USER)) {
     const [, user = "", password] = match;
     if (password) addTail(match, password, 1);
     else if (user.length >= 16 && /\d/.test(user)) addTail(match, user, password === undefined ? 1 : 2);
   }
-  for (const match of text.matchAll(SCHEME_TOKEN)) {
+  for (const match of matchesOf(text, SCHEME_TOKEN)) {
     const [, scheme = "", token = ""] = match;
     const fits = /basic/i.test(scheme) ? decodeBasic(token) !== undefined : looksRandom(token);
     if (fits) addTail(match, token.replace(/\.$/, ""), token.endsWith(".") ? 1 : 0);
@@ -69,7 +74,7 @@ export function findSecrets(text: string): Span[] {
 
 function findPem(text: string): Span[] {
   const spans: Span[] = [];
-  for (const { index } of text.matchAll(PEM)) {
+  for (const { index } of matchesOf(text, PEM)) {
     if (index < (spans.at(-1)?.[1] ?? 0)) continue;
     const footer = text.indexOf("-----END ", index);
     const close = footer < 0 ? -1 : text.indexOf("-----", footer + 5);

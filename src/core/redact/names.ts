@@ -1,4 +1,5 @@
-const STEM = /pass|pwd|secret|token|key|auth|cookie|credential|jwt|bearer|sess|signature|cv[cv]|otp/i;
+/** Every name of a credential holds one of these. */
+export const STEM = /pass|pwd|secret|token|key|auth|cookie|credential|jwt|bearer|sess|signature|cv[cv]|otp/i;
 
 const ALWAYS =
   /(?:pass(?:word|wd|phrase|code)s?|(?<!old)pwd|secrets?|secret(?:string|value)|secretkeybase|credentials?|authorization|cookies?|jwt|bearer|(?:php|j)sess(?:ion)?id|^cv[cv]|^t?otp|^(?:x|basic|proxy)?auth|authheader|authentication|^(?:db|smtp|mail|user|admin|ftp|proxy|redis)?pass|x(?:amz|goog)signature)$/;

@@ -50,9 +50,10 @@ function repeatedWrite(spec: TaskSpec, { task, call }: PastCall): Repeat | undef
 
 /** The repeat check for one call. `self` is that call, once it exists. */
 export function repeatOf(ledger: Ledger, spec: TaskSpec, key: string, self?: Call): Repeat | undefined {
-  const past = ledger.history
-    .of(key)
-    .filter((one) => one.call !== self && one.call.attempts > 0 && !isUndone(one));
+  const { history } = ledger;
+  const past = (spec.origin ? history.of(key) : history.bindingFirstPlan(key)).filter(
+    (one) => one.call !== self && one.call.attempts > 0 && !isUndone(one),
+  );
   // The first plan may repeat its own calls on purpose, but not one in doubt, nor a detour's write.
   const write = past
     .map((one) => (spec.origin || one.task.origin || isDoubtful(one) ? repeatedWrite(spec, one) : undefined))
