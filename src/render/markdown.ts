@@ -1,5 +1,5 @@
 import { renderMermaid } from "./mermaid.js";
-import type { Story, StoryFailure, StoryStep } from "./story.js";
+import { byStart, type Story, type StoryFailure, type StoryStep } from "./story.js";
 import {
   aftermathOf,
   attemptsOf,
@@ -115,7 +115,10 @@ export function renderMarkdown(story: Story): string {
     ...section("Goals", table(["Goal", "Status", "Result"], goalRows)),
     ...section(
       "Steps",
-      table(["Step", "Goal", "Tool", "Status", "Arguments", "Result", "Time", "Cost"], steps.map(stepRow)),
+      table(
+        ["Step", "Goal", "Tool", "Status", "Arguments", "Result", "Time", "Cost"],
+        byStart(steps).map(stepRow),
+      ),
     ),
   ];
   return `${blocks.join("\n\n")}\n`;

@@ -7,7 +7,7 @@ import { STATUS, type StepStatus } from "./words.js";
 // Mermaid refuses more than 500 edges or 50,000 characters, unless the page that hosts it says otherwise.
 const MOST_LINKS = 499;
 const MOST_CHARACTERS = 49_000;
-const MOST_BOXES = 200;
+const MOST_BOXES = 300;
 const NAME = 48;
 
 const STYLES = {
@@ -30,15 +30,21 @@ const STYLE_OF: Record<StepStatus, keyof typeof STYLES | undefined> = {
   pending: "unused",
 };
 
+// Mermaid looks for maths, icons, `\n` and its own placeholders once codes are characters again, so a space of
+// no width splits those.
+const READ_AFTER_DECODING = /\$(?=\$)|:(?=fa-)|\\(?=n)|ﬂ(?=°)|¶(?=ß)/g;
+
 /**
  * Mermaid reads a label as Markdown, HTML and its own syntax, so all but plain words become character codes.
  * Its lexer finds `direction LR` even between quotes.
  */
 function escaped(text: string): string {
-  return text.replace(
-    /(?<=direction) |(?<![a-z\d])[_-]|[_-](?![a-z\d])|[^\p{L}\p{N} ,_-]/giu,
-    (character) => `#${character.codePointAt(0)};`,
-  );
+  return text
+    .replace(READ_AFTER_DECODING, "$&\u200b")
+    .replace(
+      /(?<=direction) |(?<![a-z\d])[_-]|[_-](?![a-z\d])|[^\p{L}\p{N} ,_-]/giu,
+      (character) => `#${character.codePointAt(0)};`,
+    );
 }
 
 function shapeOf(box: Box): [string, string] {

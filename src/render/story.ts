@@ -2,6 +2,7 @@ import { addTo } from "../core/lists.js";
 import type { GoalReport, Span } from "../core/report.js";
 import type { Failure } from "../core/shapes.js";
 import type { Run } from "./read.js";
+import { briefValue, MESSAGE } from "./words.js";
 
 export type StoryDetour = Run["detours"][number] & {
   /** Its place in the report's `detours`, from 1. */
@@ -79,9 +80,9 @@ function inferDetourSteps(detours: readonly StoryDetour[], steps: readonly Story
 }
 
 /** The attempts that followed a failed one. The elements of a `forEach` step are attempts too, but no retries. */
-function retriesOf({ spans, attempts, result }: StoryStep): number {
+function retriesOf({ spans, attempts, args }: StoryStep, isTimed: boolean): number {
+  if (!isTimed) return attempts < 2 || briefValue(args, MESSAGE).includes("{{item") ? 0 : attempts - 1;
   const tries = spans.filter(({ kind }) => kind === "attempt");
-  if (tries.length === 0) return Array.isArray(result) ? 0 : Math.max(0, attempts - 1);
   const failed = new Set<number | undefined>();
   return tries.filter(({ element, error }) => {
     const again = failed.delete(element);
@@ -120,7 +121,7 @@ export function storyOf(run: Run): Story {
   for (const step of steps) {
     const inputs = new Set(run.steps[step.index]?.inputs);
     step.inputs = [...inputs].flatMap((at) => (at === step.index ? [] : (steps[at] ?? [])));
-    step.retries = retriesOf(step);
+    step.retries = retriesOf(step, run.timeline !== undefined);
     step.detour?.added.push(step);
     if (!goals.has(step.goal)) goals.set(step.goal, { id: step.goal, steps: [] });
     goals.get(step.goal)?.steps.push(step);
@@ -134,6 +135,12 @@ export function storyOf(run: Run): Story {
     anomalies: run.anomalies ?? [],
     hasInputs,
   };
+}
+
+/** In the order that they ran, since a report lists a detour's steps last. Those that never ran follow. */
+export function byStart(steps: readonly StoryStep[]): StoryStep[] {
+  const startOf = ({ spans }: StoryStep): number => spans[0]?.start ?? Number.MAX_SAFE_INTEGER;
+  return steps.toSorted((a, b) => startOf(a) - startOf(b));
 }
 
 /** A step that someone looking for trouble wants to see. Skipped steps only follow from these. */

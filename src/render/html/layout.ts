@@ -98,8 +98,12 @@ function byDagre({ boxes, links }: Part, rankdir: Direction): Layout {
 /** Rank by rank in the order of the plan, with no thought for crossings. It takes linear time. */
 function byRank({ links, ranks }: Part, direction: Direction): Layout {
   const filled = new Map<number, number>();
-  const centres = ranks.map((rank) => {
-    const place = filled.get(rank) ?? 0;
+  const replaces = new Map(links.filter(({ detour }) => detour).map(({ from, to }) => [to, from]));
+  const places: number[] = [];
+  const centres = ranks.map((rank, at) => {
+    // A detour stands level with the step that failed.
+    const place = Math.max(filled.get(rank) ?? 0, places[replaces.get(at) ?? -1] ?? 0);
+    places.push(place);
     filled.set(rank, place + 1);
     const [x, y] =
       direction === "LR"

@@ -1,6 +1,6 @@
 import type { Story, StoryDetour, StoryFailure } from "../story.js";
 import { aftermathOf, attemptsOf, detourTitle } from "../summary.js";
-import { brief, MESSAGE, some } from "../words.js";
+import { brief, figure, MESSAGE, some } from "../words.js";
 import { type Content, html, type Markup } from "./markup.js";
 import { block, name, section, stepButton, stepButtons } from "./parts.js";
 
@@ -47,7 +47,7 @@ export function failureSection(story: Story): Content {
     items.length > 0 &&
     section(
       "failures",
-      "Failure log",
+      `Failure log (${figure(items.length)})`,
       html`<ol class="scroll list" data-rove="list">${items}</ol>`,
       html`<span class="soft">What went wrong, and what the agent did about it</span>`,
     )
@@ -66,5 +66,8 @@ export function anomalySection({ anomalies, guardrail }: Story): Content {
         html`<li class="anomaly"><span class="badge inDoubt">! ${name(kind)}</span><q>${brief(message, MESSAGE)}</q></li>`,
     ),
   ];
-  return items.length > 0 && section("anomalies", "Anomalies", html`<ul class="scroll list">${items}</ul>`);
+  return (
+    items.length > 0 &&
+    section("anomalies", `Anomalies (${figure(items.length)})`, html`<ul class="scroll list">${items}</ul>`)
+  );
 }

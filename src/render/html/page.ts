@@ -31,7 +31,7 @@ function policy(): Markup {
 }
 
 const TOOLBAR = html`
-  <div class="toolbar" role="toolbar" aria-label="Find steps">
+  <div class="toolbar" role="search" aria-label="Find steps">
     <input id="search" type="search" placeholder="Search steps, results, errors" aria-label="Search steps" autocomplete="off">
     <label><input id="only" type="checkbox" autocomplete="off"> Problems only</label>
     <output id="found" class="soft"></output>
@@ -60,6 +60,8 @@ function header(story: Story, title: string): Markup {
 export function renderHtml(story: Story): string {
   const { objective = "", answer, steps } = story;
   const title = brief(objective, LONGEST_TITLE) || "Run report";
+  // Whatever tells most about what went wrong comes before the plan.
+  const [first, second] = [failureSection(story), anomalySection(story)].filter(Boolean);
   const page = html`
     <!doctype html>
     <html lang="en">
@@ -74,11 +76,11 @@ export function renderHtml(story: Story): string {
       ${header(story, title)}
       <div class="columns">
         <main>
+          ${first}
           ${steps.length > 0 && TOOLBAR}
-          ${failureSection(story)}
-          ${anomalySection(story)}
           ${planSection(story)}
           ${timelineSection(story)}
+          ${second}
           ${objective.trim() !== "" && title !== objective.trim() && section("objective", "Objective", block(objective, MESSAGE, "prose"))}
           ${answer && section("answer", "Answer", block(answer, ANSWER, "prose"))}
           ${goalSection(story)}

@@ -8,6 +8,9 @@ import { heading, section, stepList } from "./parts.js";
 const AT_A_GLANCE = { boxes: 40, links: 120 };
 /** Beyond this a browser draws slowly, and only the overview is given. */
 const DRAWN = { boxes: 2500, links: 10_000 };
+/** Up to this many steps, the page opens with all of them. */
+const FEW = 100;
+const LONGEST_BEND = 400;
 const MARGIN = 20;
 const COLUMNS = 19;
 
@@ -53,11 +56,20 @@ function boxMarkup(box: Box, { x, y }: Point, number: number): Markup {
     </g>`;
 }
 
+/** The links of a wide fan share one trunk, where curves would paint a solid band. */
+function elbow(from: Point, to: Point, sideways: boolean): Markup {
+  return sideways
+    ? html`H${to.x - Math.sign(to.x - from.x) * 16}V${to.y}H${to.x}`
+    : html`V${to.y - Math.sign(to.y - from.y) * 16}H${to.x}V${to.y}`;
+}
+
 /** Smooth, and level at every point, so that a link stays in the lane that the layout gave it. */
 function curve(points: readonly Point[], sideways: boolean): Content {
   return points.map((to, at) => {
     const from = points[at - 1];
     if (!from) return html`M${to.x} ${to.y}`;
+    const across = sideways ? to.y - from.y : to.x - from.x;
+    if (Math.abs(across) > LONGEST_BEND) return elbow(from, to, sideways);
     const [x, y] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
     return sideways
       ? html`C${x} ${from.y} ${x} ${to.y} ${to.x} ${to.y}`
@@ -115,10 +127,11 @@ export function planSection(story: Story): Content {
   const overview = folded(whole, within(AT_A_GLANCE));
   const isFolded = overview !== whole;
   const hasBoth = isFolded && within(DRAWN)(whole);
+  const opensWhole = hasBoth && (whole.boxes.length <= FEW || overview.boxes.length < 3);
   const tools = html`
     ${
       hasBoth &&
-      html`<span class="buttons"><button data-switch="overview" aria-pressed="true">Overview</button><button data-switch="every step" aria-pressed="false">Every step</button></span>`
+      html`<span class="buttons"><button data-switch="overview" aria-pressed="${String(!opensWhole)}">Overview</button><button data-switch="every step" aria-pressed="${String(opensWhole)}">Every step</button></span>`
     }
     <span class="buttons">
       <button data-zoom="0.8" aria-label="Zoom out">−</button>
@@ -130,8 +143,8 @@ export function planSection(story: Story): Content {
     "Plan",
     html`
       ${ARROWS}
-      ${drawing(overview, isFolded ? "overview" : "every step", false)}
-      ${hasBoth && drawing(whole, "every step", true)}
+      ${drawing(overview, isFolded ? "overview" : "every step", opensWhole)}
+      ${hasBoth && drawing(whole, "every step", !opensWhole)}
       ${overview.boxes.map(foldDetails)}
       ${isFolded && !hasBoth && html`<p class="note">This plan is too large to draw step by step, so like steps share a box. The timeline has every step.</p>`}
       ${!story.hasInputs && story.steps.length > 1 && html`<p class="note">This report does not record which step waited for which.</p>`}`,

@@ -6,7 +6,7 @@ export interface Scale {
   at(ms: number): number;
   /** Long stretches in which nothing ran, which are drawn short. */
   cuts: { from: number; to: number }[];
-  ticks: { at: number; label: string }[];
+  ticks: { at: number; label: string; isCut?: true }[];
 }
 
 const SHORTEST_CUT_MS = 2000;
@@ -66,7 +66,7 @@ export function scaleOf(spans: readonly Span[]): Scale {
     for (let ms = 0; start + ms < from; ms += step)
       add(start + ms, `${start > 0 ? "+" : ""}${duration(ms)}`, at(from));
     if (to > from && (cutWidth >= LABEL_WIDTH || at(from) - (ticks.at(-1)?.at ?? -100) >= LABEL_WIDTH))
-      ticks.push({ at: at(from), label: `⋯ ${duration(to - from)}` });
+      ticks.push({ at: at(from), label: `⋯ ${duration(to - from)}`, isCut: true });
     start = to;
   }
   return { at, cuts, ticks };

@@ -8,6 +8,7 @@ const one = (selector, root = document) => root.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const [panel, details, search, only] = ["#panel", "#details", "#search", "#only"].map((id) => one(id));
 const rows = all('.rows [data-show^="step-"]');
+const placeOfRow = new Map(rows.map((row, at) => [row, at]));
 const boxes = all(".box");
 const stepsOf = (box) => box.dataset.holds?.split(" ").map((index) => "step-" + index) ?? [box.dataset.show];
 const itemsOf = (group) => all("[data-show]:not([hidden])", group);
@@ -98,7 +99,7 @@ function filter() {
 function jump(by) {
   const here = rows.findIndex((row) => row.dataset.show === current);
   const ordered = by > 0 ? stops : [...stops].reverse();
-  const row = ordered.find((stop) => (Number(stop.dataset.show.slice(5)) - here) * by > 0) ?? ordered[0];
+  const row = ordered.find((stop) => (placeOfRow.get(stop) - here) * by > 0) ?? ordered[0];
   if (!row) return;
   const group = document.activeElement.closest(".canvas, .rows");
   show(row.dataset.show);
@@ -196,6 +197,7 @@ if (search) {
   only.addEventListener("change", filter);
   filter();
   zoom("first");
-  show((stops.find((row) => row.matches(".inDoubt, .waiting, .failed")) ?? stops[0] ?? rows[0]).dataset.show, true);
+  const worst = one(".row.inDoubt, .row.waiting") ?? one(".row.failed") ?? stops[0] ?? rows[0];
+  show(worst.dataset.show, true);
 }
 `;

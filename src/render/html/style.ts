@@ -67,10 +67,12 @@ pre.bare { padding: 0; background: none; }
 #found { min-width: 110px; text-align: right; }
 section { margin-bottom: 12px; overflow: hidden; }
 section:first-child { margin-top: 8px; }
+section + .toolbar { margin-top: -8px; }
 section > .bar { min-height: 42px; padding: 6px 16px; border-bottom: 1px solid var(--line); }
 section > .bar h2 { margin-right: auto; }
 .scroll { max-height: 340px; overflow: auto; }
 .list > li { padding: 10px 16px; }
+.list > .anomaly { padding-block: 7px; }
 .list > li + li { border-top: 1px solid var(--line); }
 .failure { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); gap: 8px 16px; }
 .failure pre { margin-top: 6px; }
@@ -115,7 +117,7 @@ th, .goals td:nth-child(2), .goals td:nth-child(3), .figures td + td { white-spa
 .sheet { position: relative; min-width: 640px; padding-bottom: 4px; }
 .row { position: relative; display: grid; grid-template-columns: 170px 140px minmax(0, 1fr) 76px; gap: 8px; align-items: center;
   width: 100%; height: 26px; padding: 0 16px; border: 0; border-radius: 0; background: none; font-size: 13px; text-align: left; }
-button.row { content-visibility: auto; contain-intrinsic-height: 26px; }
+.long button.row { content-visibility: auto; contain-intrinsic-height: 26px; }
 .row > span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
 .row i { display: inline-block; width: 18px; }
 .row b { margin-right: 4px; color: var(--way); }
@@ -126,7 +128,7 @@ button.row { content-visibility: auto; contain-intrinsic-height: 26px; }
 .axis { position: sticky; top: 0; z-index: 1; align-items: end; background: var(--card); }
 .axis text { fill: var(--soft); font-size: 11px; }
 .axis line, .backdrop line { stroke: var(--line); }
-.backdrop { position: absolute; inset: 0; height: auto; grid-template-rows: 100%; }
+.row.backdrop { position: absolute; inset: 0; height: auto; grid-template-rows: 100%; }
 .track { width: 100%; height: 20px; overflow: visible; }
 .backdrop .track { height: 100%; }
 .cut { fill: var(--edge); opacity: .14; }
@@ -153,6 +155,7 @@ button.row { content-visibility: auto; contain-intrinsic-height: 26px; }
 @media (max-width: 1099px) {
   .columns { display: block; }
   #panel { display: none; position: fixed; inset: auto 0 0; z-index: 4; max-height: 50vh; border-radius: 14px 14px 0 0; box-shadow: 0 -6px 28px #0005; }
+  html:has(.reading) { scroll-padding-bottom: 52vh; }
   .reading #panel, #close { display: block; }
   .reading { padding-bottom: 52vh; }
 }
@@ -165,19 +168,19 @@ button.row { content-visibility: auto; contain-intrinsic-height: 26px; }
   .tiles b { font-size: 16px; }
   .failure, .anomaly { grid-template-columns: minmax(0, 1fr); justify-items: start; }
   .failure > * { width: 100%; }
-  #found { flex: 1; min-width: 0; text-align: left; }
+  #found { flex: 1 1 120px; text-align: left; }
   #search { flex-basis: 55%; }
   kbd, .row .standing, .row .time { display: none; }
   .sheet { min-width: 0; }
   .row { grid-template-columns: 104px minmax(0, 1fr); height: 32px; padding: 0 18px 0 10px; }
-  button.row { contain-intrinsic-height: 32px; }
-  .axis text:nth-of-type(even) { display: none; }
+  .long button.row { contain-intrinsic-height: 32px; }
+  .axis text:nth-of-type(even):not(.idle), .axis .idle + line + text { display: none; }
 }
 @media print {
   .toolbar, .buttons, #theme, #panel { display: none !important; }
   .columns { display: block; }
   .scroll, .rows, .canvas, pre.prose { max-height: none; }
   .canvas > svg { max-width: 100%; height: auto; }
-  button.row { content-visibility: visible; }
+  .long button.row { content-visibility: visible; }
 }
 `;

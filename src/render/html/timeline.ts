@@ -1,5 +1,5 @@
 import type { Span } from "../../core/report.js";
-import { isProblem, type Story, type StoryStep } from "../story.js";
+import { byStart, isProblem, type Story, type StoryStep } from "../story.js";
 import { standingOf } from "../summary.js";
 import { duration, STATUS } from "../words.js";
 import { type Content, html, type Markup } from "./markup.js";
@@ -7,6 +7,8 @@ import { name, section } from "./parts.js";
 import { type Scale, scaleOf } from "./scale.js";
 
 const THINNEST = 0.6;
+/** Of more rows than this, the browser lays out only those in view. */
+const LONG_LIST = 1500;
 
 const KEY = {
   attempt: "attempt",
@@ -70,8 +72,8 @@ function runRow(title: string, kind: "model" | "pause", timeline: readonly Span[
 
 function axis({ ticks }: Scale): Markup {
   const marks = ticks.map(
-    ({ at, label }) =>
-      html`<line x1="${at}%" x2="${at}%" y1="4" y2="20"/><text x="${at}%" dx="4" y="14">${label}</text>`,
+    ({ at, label, isCut }) =>
+      html`<line x1="${at}%" x2="${at}%" y1="4" y2="20"/><text class="${isCut && "idle"}" x="${at}%" dx="4" y="14">${label}</text>`,
   );
   return html`<div class="row axis" aria-hidden="true"><span></span><span class="standing"></span><svg class="track">${marks}</svg><span class="time"></span></div>`;
 }
@@ -99,11 +101,11 @@ export function timelineSection({ steps, timeline = [] }: Story): Content {
     "timeline",
     isTimed ? "Timeline" : "Steps",
     html`
-      <div class="rows" data-rove="list" role="group" aria-label="Steps"><div class="sheet">
+      <div class="rows" data-rove="list" role="group" aria-label="Steps"><div class="sheet${steps.length > LONG_LIST && " long"}">
         ${isTimed && [backdrop(scale), axis(scale)]}
         ${runRow("Model", "model", timeline, scale)}
         ${runRow("Person", "pause", timeline, scale)}
-        ${steps.map((step) => stepRow(step, scale))}
+        ${byStart(steps).map((step) => stepRow(step, scale))}
       </div></div>
       <p class="note" id="no-match" hidden>No step matches.</p>
       ${scale.cuts.length > 0 && html`<p class="note">Nothing ran in a shaded stretch (⋯), so it is drawn short. Times after it count from its end.</p>`}`,
