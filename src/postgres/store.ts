@@ -5,8 +5,10 @@ import {
   type Operation,
   type OperationResults,
   type PutOperation,
+  type SearchOperation,
 } from "@langchain/langgraph";
 import type { Pool } from "pg";
+import { listedNamespaces, passesFilter } from "../memory/store-match.js";
 import { storedText } from "../memory/stored-text.js";
 import { asPool, type Database } from "./database.js";
 import type { Packages } from "./driver.js";
@@ -15,6 +17,7 @@ import { mapTexts, pack, packLabel, unpack } from "./text.js";
 
 // LangGraph's store cannot search from the top, so every namespace is kept below this one.
 const ROOT = "v1";
+const PAGE = 1000;
 const EVERY = 2 ** 31 - 1;
 
 /** LangGraph's `PostgresStore` on `pool`. It takes none as an option, and its own would end the process on a restart. */
@@ -59,35 +62,35 @@ class AnyTextStore extends BaseStore {
 
   private async read(operation: Operation): Promise<Item | Item[] | string[][] | null> {
     if (isPut(operation)) return null;
-    if ("namespacePrefix" in operation) {
-      const { namespacePrefix, filter, limit, offset } = operation;
-      const search = {
-        namespacePrefix: pathOf(namespacePrefix),
-        filter: mapTexts(filter, pack),
-        limit,
-        offset,
-      };
-      const [items] = await this.inner.batch([search]);
-      return (items as Item[]).map(itemOf);
-    }
+    if ("namespacePrefix" in operation) return this.find(operation);
     if (!("key" in operation)) return this.namespaces(operation);
     const item = await this.inner.get(pathOf(operation.namespace), pack(operation.key));
     return item && itemOf(item);
   }
 
+  /** It filters here, because LangGraph's SQL treats missing fields and mixed types unlike the other stores. */
+  private async find({ namespacePrefix, filter, limit = 10, offset = 0 }: SearchOperation): Promise<Item[]> {
+    const page = async (limit: number, offset: number): Promise<Item[]> => {
+      const [items] = await this.inner.batch([{ namespacePrefix: pathOf(namespacePrefix), limit, offset }]);
+      return (items as Item[]).map(itemOf);
+    };
+    if (!filter) return page(limit, offset);
+    const found: Item[] = [];
+    for (let read = 0; found.length < offset + limit; read += PAGE) {
+      const items = await page(PAGE, read);
+      found.push(...items.filter(({ value }) => passesFilter(value, filter)));
+      if (items.length < PAGE) break;
+    }
+    return found.slice(offset, offset + limit);
+  }
+
   /** LangGraph's store drops the namespaces below `maxDepth`, where the others cut them short. */
-  private async namespaces({ matchConditions = [], maxDepth, limit, offset = 0 }: ListNamespacesOperation) {
-    const conditions = matchConditions.flatMap(({ matchType, path }) => [
-      matchType === "prefix"
-        ? { matchType, path: pathOf(path) }
-        : { matchType, path: ["*", ...path.map(packLabel)] },
-    ]);
-    const [all] = await this.inner.batch([{ matchConditions: conditions, limit: EVERY, offset: 0 }]);
-    const cut = (all as string[][]).map((path) => path.slice(1).slice(0, maxDepth).map(unpack));
-    return [...new Map(cut.map((namespace) => [JSON.stringify(namespace), namespace])).values()]
-      .sort((a, b) => a.join(":").localeCompare(b.join(":")))
-      .slice(offset)
-      .slice(0, limit);
+  private async namespaces(operation: ListNamespacesOperation): Promise<string[][]> {
+    const [all] = await this.inner.batch([{ matchConditions: [], limit: EVERY, offset: 0 }]);
+    return listedNamespaces(
+      (all as string[][]).map((path) => path.slice(1).map(unpack)),
+      operation,
+    );
   }
 }
 

@@ -12,9 +12,9 @@ import type { Database } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
 import { checkVersion } from "../memory/journal.js";
+import { listedNamespaces, passesFilter } from "../memory/store-match.js";
 import { storedText } from "../memory/stored-text.js";
 import { explaining } from "./faults.js";
-import { matchesNamespace, passesFilter } from "./store-match.js";
 
 interface Row {
   namespace: string;
@@ -105,21 +105,9 @@ export class SqliteStore extends BaseStore {
     return items.slice(offset);
   }
 
-  private namespaces({
-    matchConditions = [],
-    maxDepth,
-    limit,
-    offset = 0,
-  }: ListNamespacesOperation): string[][] {
+  private namespaces(operation: ListNamespacesOperation): string[][] {
     const all = this.db.prepare<[], string>("SELECT DISTINCT namespace FROM detour_store").pluck().all();
-    const matching = all
-      .map(decode)
-      .filter((namespace) => matchConditions.every((condition) => matchesNamespace(namespace, condition)));
-    return [...new Set(matching.map((namespace) => encode(namespace.slice(0, maxDepth))))]
-      .map(decode)
-      .sort((a, b) => a.join(":").localeCompare(b.join(":")))
-      .slice(offset)
-      .slice(0, limit);
+    return listedNamespaces(all.map(decode), operation);
   }
 
   private write(put: PutOperation): void {

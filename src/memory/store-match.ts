@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { MatchCondition } from "@langchain/langgraph";
+import type { ListNamespacesOperation, MatchCondition } from "@langchain/langgraph";
 import { isRecord } from "../core/json.js";
 
 type Test = (value: unknown, operand: unknown) => boolean;
@@ -29,10 +29,24 @@ export function passesFilter(value: Record<string, unknown>, filter: Record<stri
   return Object.entries(filter).every(([field, wanted]) => meets(value[field], wanted));
 }
 
-export function matchesNamespace(namespace: string[], { matchType, path }: MatchCondition): boolean {
+function matchesNamespace(namespace: string[], { matchType, path }: MatchCondition): boolean {
   const start = matchType === "prefix" ? 0 : namespace.length - path.length;
   return (
     path.length <= namespace.length &&
     path.every((label, index) => label === "*" || label === namespace[start + index])
   );
+}
+
+/** The page of `all` that the operation asks for. */
+export function listedNamespaces(
+  all: string[][],
+  { matchConditions = [], maxDepth, limit, offset = 0 }: ListNamespacesOperation,
+): string[][] {
+  const cut = all
+    .filter((namespace) => matchConditions.every((condition) => matchesNamespace(namespace, condition)))
+    .map((namespace) => namespace.slice(0, maxDepth));
+  return [...new Map(cut.map((namespace) => [JSON.stringify(namespace), namespace])).values()]
+    .sort((a, b) => a.join(":").localeCompare(b.join(":")))
+    .slice(offset)
+    .slice(0, limit);
 }
