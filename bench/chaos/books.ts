@@ -7,7 +7,11 @@ export interface Account {
   requests: number;
   /** Proved by a later step's request, or by the progress that a new process read. */
   finished: boolean;
+  /** The queue's turn in which that was first proved. */
+  finishedInTurn?: number;
   repeatsAfterFinish: number;
+  /** Requests that a frozen worker had begun, and that came after another worker had finished the step. */
+  late: number;
   /** Requests that carried another receipt than that of the step before. */
   wrongInputs: number;
   reviewed: boolean;
@@ -21,6 +25,7 @@ export interface Payload {
   via?: string;
   previous?: string;
   key?: string;
+  turn?: number;
 }
 
 export type Reply = [status: number, body: object];
@@ -35,7 +40,14 @@ export class Books {
 
   open({ orders }: Scenario): void {
     for (const order of orders) {
-      const counts = { refunds: 0, requests: 0, repeatsAfterFinish: 0, wrongInputs: 0, unapproved: 0 };
+      const counts = {
+        refunds: 0,
+        requests: 0,
+        repeatsAfterFinish: 0,
+        late: 0,
+        wrongInputs: 0,
+        unapproved: 0,
+      };
       this.accounts.set(order.name, { order, charges: [], finished: false, reviewed: false, ...counts });
     }
   }
@@ -51,15 +63,17 @@ export class Books {
   }
 
   /** Notes a step's request as it arrives, whatever becomes of it. */
-  witness({ order: name, amount, previous }: Payload): void {
+  witness({ order: name, amount, previous, turn = 0 }: Payload): void {
     const account = this.of(name);
     const { order } = account;
-    if (account.finished) account.repeatsAfterFinish += 1;
+    if (turn < (account.finishedInTurn ?? 0)) account.late += 1;
+    else if (account.finished) account.repeatsAfterFinish += 1;
     if (order.tool === "chargeApproved" && !(account.reviewed && amount === allowedAmount(order)))
       account.unapproved += 1;
     if (!order.follows) return;
     const before = this.of(order.follows.name);
     before.finished = true;
+    before.finishedInTurn ??= turn;
     if (previous !== receiptOf(before)) account.wrongInputs += 1;
   }
 

@@ -12,8 +12,10 @@ export const RULES = [
   "report disagrees with the ledger",
 ] as const;
 
+export const LATE = "taken over after more than 30 s";
+
 export interface Violation {
-  rule: (typeof RULES)[number];
+  rule: (typeof RULES)[number] | typeof LATE;
   /** An order or a run. */
   where: string;
   detail: string;

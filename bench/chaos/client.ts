@@ -44,6 +44,7 @@ export function toolsOn(post: Post): DetourAgentOptions["tools"] {
       (args, config) =>
         post(own.effect === "read" ? "/quote" : "/charge", {
           ...args,
+          turn: Number(config.metadata?.detour_turn ?? 0),
           key: own.effect === "idempotent" ? stepInfo(config)?.idempotencyKey : undefined,
         }),
       { name, description: `Sends an order to the ledger (${name}).`, schema },
@@ -71,7 +72,8 @@ export interface Action {
 export async function decide(post: Post, { args, description }: Action): Promise<object> {
   if (description.includes("MAY ALREADY HAVE HAPPENED")) {
     const message = await post("/lookup", args);
-    return message.receipt ? { type: "respond", message } : { type: "approve" };
+    if (message.receipt) return { type: "respond", message };
+    return { type: description.includes("may still send it") ? "reject" : "approve" };
   }
   const { amount } = await post("/review", args);
   if (amount === undefined) return { type: "reject" };

@@ -3,26 +3,27 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { chaos } from "./chaos.js";
+import { whole } from "./flags.js";
+import { postgresChaos } from "./postgres/chaos.js";
+import { postgresSummaryOf } from "./postgres/summary.js";
 import { summaryOf } from "./summary.js";
 
-const USAGE = "Usage: npm run chaos -- [--runs 500] [--seed 1] [--no-journal]";
+const USAGE = "Usage: npm run chaos -- [--runs 500] [--seed 1] [--no-journal | --postgres]";
 
-function whole(flag: string, text: string, least: number): number {
-  if (/^\d+$/.test(text) && Number(text) >= least) return Number(text);
-  throw new Error(`--${flag} takes a whole number, ${least} or more, not "${text}".`);
-}
-
-function readFlags(): { runs: number; seed: number; journal: boolean } {
+function readFlags(): { runs: number; seed: number; journal: boolean; postgres: boolean } {
   try {
     const { values } = parseArgs({
       options: {
-        runs: { type: "string", default: "500" },
+        runs: { type: "string" },
+        postgres: { type: "boolean", default: false },
         seed: { type: "string", default: "1" },
         "no-journal": { type: "boolean" },
       },
     });
+    if (values.postgres && values["no-journal"]) throw new Error("--no-journal works only on SQLite.");
     return {
-      runs: whole("runs", values.runs, 1),
+      postgres: values.postgres,
+      runs: whole("runs", values.runs ?? (values.postgres ? "2000" : "500"), 1),
       seed: whole("seed", values.seed, 0),
       journal: !values["no-journal"],
     };
@@ -32,15 +33,14 @@ function readFlags(): { runs: number; seed: number; journal: boolean } {
   }
 }
 
-const flags = readFlags();
+const { postgres, ...flags } = readFlags();
 const folder = mkdtempSync(join(tmpdir(), "detour-chaos-"));
-const result = await chaos({
-  ...flags,
-  folder,
-  onProgress: (done) => console.error(`${done} of ${flags.runs} runs killed and resumed`),
-});
-console.log(`${summaryOf(result)}\n\nseed ${flags.seed}, ${Math.round(process.uptime())} s`);
-if (result.violations.length > 0) {
+const onProgress = (done: number): void =>
+  console.error(`${done} of ${flags.runs} runs ${postgres ? "ended" : "killed and resumed"}`);
+const result = await (postgres ? postgresChaos : chaos)({ ...flags, folder, onProgress });
+const summary = "strikes" in result ? postgresSummaryOf(result) : summaryOf(result);
+console.log(`${summary}\n\nseed ${flags.seed}, ${Math.round(process.uptime())} s`);
+if (result.violations.length > 0) process.exitCode = 1;
+if (result.violations.length > 0 && !postgres)
   console.log(`The runs are kept in ${join(folder, "runs.db")}.`);
-  process.exitCode = 1;
-} else rmSync(folder, { recursive: true, force: true });
+else rmSync(folder, { recursive: true, force: true });

@@ -1,0 +1,30 @@
+/** The process that gets killed and frozen. */
+import { startWorker } from "detour-planner/postgres";
+import { type Post, postTo, toBackup, toolsOn } from "../client.js";
+
+const [url = "", ledger = "", name = "", leaseMs] = process.argv.slice(2);
+const send = postTo(ledger, name);
+let freezeAtCharge = false;
+
+// The worst moment to freeze: the charge is allowed, and it leaves only when the process wakes.
+const post: Post = (path, payload) => {
+  if (freezeAtCharge && path === "/charge") {
+    freezeAtCharge = false;
+    process.send?.({ type: "freezing" });
+    process.kill(process.pid, "SIGSTOP");
+  }
+  return send(path, payload);
+};
+
+process.on("disconnect", () => process.exit());
+process.on("message", () => {
+  freezeAtCharge = true;
+});
+await startWorker({
+  url,
+  agent: { tools: toolsOn(post), planners: [toBackup], retry: { initialDelayMs: 2 } },
+  concurrency: 8,
+  leaseMs: leaseMs ? Number(leaseMs) : undefined,
+  onEvent: (event) => process.send?.(event),
+});
+process.send?.({ type: "ready" });
