@@ -280,6 +280,12 @@ describe("a tool's own interrupt", () => {
     expect((await answer(2)).report.goals[0].result).toEqual([1, 2]);
   });
 
+  test.each([null, false, 0, ""])("takes %j as an answer by its id", async (value) => {
+    const { start, answer } = session({ tools: [reader("ask", [() => [interrupt("which?")]])] });
+    const [{ id }] = (await start([step("a", "ask")])).__interrupt__;
+    expect((await answer({ [id]: value })).report.goals[0].result).toEqual([value]);
+  });
+
   test("with no checkpointer says what is missing", () =>
     expect(runSteps({ tools: [asker()] }, asks)).rejects.toThrow(/called interrupt\(\).*checkpointer/));
 });

@@ -258,3 +258,9 @@ describe("odd values", () => {
     },
   );
 });
+
+it.each(["Could not find exact match for edit", "Cannot find the order", "Unable to find user 7"])(
+  '"%s" is a refusal, not a doubt',
+  (message) =>
+    expect(classifyError(new Error(message))).toMatchObject({ kind: "notFound", mayHaveApplied: false }),
+);

@@ -106,3 +106,6 @@ export const ReportSchema = z.object({
 });
 /** What a run did and did not do. Code builds it, and it is plain JSON. */
 export type Report = z.infer<typeof ReportSchema>;
+
+/** The part of a report that its answer is written from. */
+export type Summary = Pick<Report, "status" | "goals" | "anomalies">;

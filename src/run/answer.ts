@@ -1,5 +1,5 @@
 import { Stop } from "../core/errors.js";
-import type { Report } from "../core/report.js";
+import type { Summary } from "../core/report.js";
 import { writeAnswer } from "../planner/model/answer.js";
 import { BrokenOff, type ModelClient } from "../planner/model/client.js";
 import { readStructured, writeStructured } from "../planner/model/structured.js";
@@ -15,7 +15,7 @@ export interface Wording {
   broken?: boolean;
 }
 
-async function modelWording(visit: Visit, model: ModelClient, draft: Report): Promise<Wording> {
+async function modelWording(visit: Visit, model: ModelClient, draft: Summary): Promise<Wording> {
   const { responseFormat, guardrails, verify } = visit.setup;
   const answer = visit.ledger.worded ?? visit.ledger.answer;
   if (responseFormat) {
@@ -33,7 +33,7 @@ async function modelWording(visit: Visit, model: ModelClient, draft: Report): Pr
 }
 
 /** The answer in a planner's or the model's words, if there is one to be had. */
-export async function wording(visit: Visit, draft: Report): Promise<Wording | undefined> {
+export async function wording(visit: Visit, draft: Summary): Promise<Wording | undefined> {
   const { ledger, model, setup } = visit;
   if (ledger.answer !== undefined && !setup.responseFormat && !ledger.halted) return { text: ledger.answer };
   if (!model || ledger.stop) return undefined;

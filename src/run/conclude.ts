@@ -8,7 +8,7 @@ import { withDeadline } from "../resilience/deadline.js";
 import { type Wording, wording } from "./answer.js";
 import { guardOutput } from "./guardrails.js";
 import { missingLine, plainAnswer } from "./report/answer.js";
-import { buildReport } from "./report/build.js";
+import { buildReport, summaryOf } from "./report/build.js";
 import { goalReport } from "./report/goals.js";
 import { rollBack } from "./undo.js";
 import type { Visit } from "./visit.js";
@@ -105,7 +105,7 @@ export async function conclude(visit: Visit): Promise<Conclusion | undefined> {
   await rollBack(visit);
   const own =
     visit.model || ledger.answer !== undefined
-      ? await wording(visit, buildReport(visit, visit.redactor, 0))
+      ? await wording(visit, summaryOf(visit, visit.redactor))
       : undefined;
   if (await objects(visit, own)) return undefined;
   await visit.memory?.learn(

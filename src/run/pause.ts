@@ -31,7 +31,8 @@ export async function takeAnswer(visit: Visit, at: number): Promise<void> {
   const { adopted, parentResume, startedAt } = Invocation.of(config);
   // An invocation that began before the question was asked, and waited its turn, cannot bring the answer.
   if (!pause || (pause.at !== at && !adopted) || (pause.time ?? 0) > startedAt) return;
-  const given = resumeValue(config, pause.id) ?? (adopted ? parentResume : undefined);
+  const own = resumeValue(config, pause.id);
+  const given = own === undefined && adopted ? parentResume : own;
   if (given === undefined) return;
   await spendResumeValue(config);
   const copy = toJson(given);

@@ -48,7 +48,9 @@ export function isNested(config: RunnableConfig | undefined): boolean {
 /** What `Command({ resume })` holds for the interrupt `id`, whether given by id or not. */
 export function resumeValue({ configurable = {} }: RunnableConfig, id: string): unknown {
   const byId = configurable.__pregel_resume_map;
-  return byId && Object.keys(byId).length > 0 ? byId[id] : configurable.__pregel_scratchpad?.nullResume;
+  return byId && Object.keys(byId).length > 0
+    ? byId[id]
+    : (configurable.__pregel_scratchpad?.nullResume ?? undefined);
 }
 
 /** What a parent graph was resumed with, read from the config that it invokes this graph with. */

@@ -1,6 +1,6 @@
 import type { BaseMessage } from "@langchain/core/messages";
 import { referencesOf } from "../../core/references.js";
-import type { Anomaly, Report } from "../../core/report.js";
+import type { Anomaly, Summary } from "../../core/report.js";
 import type { Task } from "../../memory/task.js";
 import type { Host } from "../seam.js";
 import type { ModelClient } from "./client.js";
@@ -19,7 +19,7 @@ export const RESULT_CUT: Anomaly = {
 type Line = [label: string, value: unknown];
 
 /** The results that the answer rests on, and those that only fed other steps. */
-function resultsOf({ ledger, redactor }: Host, report: Report): { ends: Line[]; between: Line[] } {
+function resultsOf({ ledger, redactor }: Host, report: Summary): { ends: Line[]; between: Line[] } {
   const call = ({ step, calls }: Task): string =>
     `${step.tool}(${show(step.forEach ? step.args : calls.get(0)?.args, 200, redactor).text})`;
   const sourceOf = (id: string): Task | undefined => ledger.current.get(ledger.goal(id).resultStep ?? "");
@@ -56,7 +56,7 @@ export interface AnswerPrompt {
 }
 
 /** The prompt for the final answer. `closing` says what form the answer takes. */
-export function answerPrompt(host: Host, report: Report, closing?: string): AnswerPrompt {
+export function answerPrompt(host: Host, report: Summary, closing?: string): AnswerPrompt {
   const { ledger, redactor, systemPrompt, thread } = host;
   const { objective } = ledger.input;
   const { ends, between } = resultsOf(host, report);
@@ -94,7 +94,7 @@ export function answerPrompt(host: Host, report: Report, closing?: string): Answ
 export async function writeAnswer(
   host: Host,
   model: ModelClient,
-  report: Report,
+  report: Summary,
   visible: boolean,
 ): Promise<{ text: string; id?: string }> {
   const { messages, flagCut } = answerPrompt(host, report);

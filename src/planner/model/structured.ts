@@ -1,7 +1,7 @@
 import { AIMessage, HumanMessage } from "@langchain/core/messages";
 import { Stop, UserError } from "../../core/errors.js";
 import { clip, isRecord } from "../../core/json.js";
-import type { Report } from "../../core/report.js";
+import type { Summary } from "../../core/report.js";
 import {
   isStandardSchema,
   type JsonSchema,
@@ -84,7 +84,7 @@ export async function readStructured(
 export async function writeStructured(
   host: Host,
   model: ModelClient,
-  report: Report,
+  report: Summary,
   format: ResponseFormat,
 ): Promise<{ value: unknown; text: string }> {
   const closing = `Reply with one JSON object that fits this JSON Schema, and nothing else:\n${JSON.stringify(format.asked)}`;

@@ -43,7 +43,10 @@ const RULES: Rules = [
     turnedAway("auth"),
   ],
   [/self.signed certificate|certificate has expired|unable to verify the first cert/i, turnedAway("auth")],
-  [/not found|no such |(?:does not|doesn't) exist|unknown tool|\bENOENT\b|不存在/i, turnedAway("notFound")],
+  [
+    /not found|(?:could ?n[o']t|can ?not|can't|unable to) find\b|no such |(?:does not|doesn't) exist|unknown tool|\bENOENT\b|不存在/i,
+    turnedAway("notFound"),
+  ],
   [
     /already (?:exists|taken|in use)|duplicate (?:key|entry)|\bconflict\b|unique constraint/i,
     turnedAway("conflict"),

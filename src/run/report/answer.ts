@@ -1,5 +1,5 @@
 import { asText, clip, type Json } from "../../core/json.js";
-import type { Report } from "../../core/report.js";
+import type { Report, Summary } from "../../core/report.js";
 
 const MOST_NAMED = 10;
 const LONGEST_RESULT = 4000;
@@ -12,7 +12,7 @@ function some(names: readonly string[]): string {
 }
 
 /** The goals' results as text, for a run with no model to word them. */
-export function plainAnswer({ goals }: Report): string {
+export function plainAnswer({ goals }: Summary): string {
   const results = goals.filter(({ result }) => result !== undefined);
   const text = (result: unknown): string => clip(asText(result as Json), LONGEST_RESULT);
   if (goals.length === 1 && results[0]) return text(results[0].result);

@@ -1,5 +1,5 @@
 import { Redactor } from "../../core/redact.js";
-import type { GoalReport, Report, StepReport } from "../../core/report.js";
+import type { GoalReport, Report, StepReport, Summary } from "../../core/report.js";
 import { FORMAT_VERSION } from "../../core/shapes.js";
 import { failureOf, redactFailure } from "../../memory/failure-log.js";
 import type { Ledger } from "../../memory/ledger.js";
@@ -47,31 +47,41 @@ function statusOf(ledger: Ledger, goals: readonly GoalReport[]): Report["status"
   return goals.some(({ status }) => status !== "skipped" && status !== "abandoned") ? "partial" : "failed";
 }
 
-/** The report without its answer. */
-export function buildReport(known: Knowledge, redactor: Redactor, ms: number): Report {
+export function summaryOf(known: Knowledge, redactor: Redactor): Summary {
   const { ledger } = known;
   const goals = [...ledger.goals.values()].map((goal) => goalReport(known, goal));
   // A goal's result is what the user asked for, even if it is a new key. Only those that the user gave go.
   const supplied = new Redactor({ learnsWords: false });
   supplied.learn([ledger.input.facts, ledger.input.goals, ledger.tasks.map(({ step }) => step.args)]);
+  return {
+    status: statusOf(ledger, goals),
+    goals: goals.map((goal) => ({ ...goal, result: supplied.scrub(goal.result) })),
+    anomalies: anomaliesOf(known, goals).map((anomaly) => ({
+      ...anomaly,
+      message: redactor.text(anomaly.message),
+    })),
+  };
+}
+
+/** The report without its answer. */
+export function buildReport(known: Knowledge, redactor: Redactor, ms: number): Report {
+  const { ledger } = known;
+  const { status, goals, anomalies } = summaryOf(known, redactor);
   const tasks = reportedTasks(ledger);
   const indexOf = new Map(tasks.map((task, index) => [task, index]));
   return {
     version: FORMAT_VERSION,
-    status: statusOf(ledger, goals),
+    status,
     stopReason: ledger.stop?.reason ?? "done",
     objective: redactor.text(ledger.input.objective) || undefined,
-    goals: goals.map((goal) => ({ ...goal, result: supplied.scrub(goal.result) })),
+    goals,
     steps: tasks.map((task) => stepReport(ledger, task, indexOf, redactor)),
     failures: [...ledger.failures.values()].map((record) => redactFailure(failureOf(record), redactor)),
     detours: ledger.detours.map((detour) => ({
       ...detour,
       ...redactor.value({ why: detour.why, steps: detour.steps }),
     })),
-    anomalies: anomaliesOf(known, goals).map((anomaly) => ({
-      ...anomaly,
-      message: redactor.text(anomaly.message),
-    })),
+    anomalies,
     usage: { ...ledger.usage, ms },
     ...timelineOf(ledger, indexOf, redactor),
     guardrail: redactor.value(ledger.stop?.guardrail),
