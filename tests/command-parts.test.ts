@@ -13,9 +13,9 @@ import { z } from "zod";
 import { addressOf } from "../src/cli/address.js";
 import { LIMIT_HELP, typedValue } from "../src/cli/flags.js";
 import { claimId, launchOf, limitsOf, readLaunch, updateLaunch } from "../src/cli/launch.js";
+import { latestRuns } from "../src/cli/listing.js";
 import { answerFromFlags } from "../src/cli/questions.js";
 import { quote } from "../src/cli/shell.js";
-import { storedRuns } from "../src/cli/stored.js";
 import { checkTask, needsModel, readTask } from "../src/cli/task.js";
 import { loadTools } from "../src/cli/tools-module.js";
 import { frameOf } from "../src/cli/view/frame.js";
@@ -171,9 +171,10 @@ test("the list pages through many runs, newest first, and passes over other grap
     await agent.invoke({ plan: { steps: [], answer: "hi" } }, { configurable: { thread_id } });
   const foreign = { ...emptyCheckpoint(), channel_values: { run: "fast", report: "none" } };
   await db.checkpointer.put({ configurable: { thread_id: "other" } }, foreign, {}, {});
-  const listed = [];
-  for await (const { id } of storedRuns(db, (_, error) => expect.fail(String(error)))) listed.push(id);
-  expect(listed).toEqual(ids.toReversed());
+  const listed = async (limit) =>
+    (await latestRuns({ ...db, queued: async () => [] }, limit, expect.fail)).map(({ id }) => id);
+  expect(await listed(100)).toEqual(ids.toReversed());
+  expect(await listed(2)).toEqual(["run-49", "run-48"]);
   db.close();
 });
 

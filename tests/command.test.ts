@@ -1,5 +1,6 @@
 import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
+import Database from "better-sqlite3";
 import { createDetourAgent } from "detour-planner";
 import { openSqlite } from "detour-planner/sqlite";
 import { stubTool } from "detour-planner/testing";
@@ -381,6 +382,19 @@ describe.concurrent("other runs and misuse", () => {
       code: 0,
       stdout: "paid 5\n",
     });
+  });
+
+  test("reading leaves another program's file as it was", async () => {
+    const { sh, path } = workspace({ "notes.txt": "not a database" });
+    new Database(path("app.db")).exec("CREATE TABLE mine (a)").close();
+    const before = readFileSync(path("app.db"));
+    expect(
+      await Promise.all([sh("detour list --db app.db"), sh("detour list --db notes.txt")]),
+    ).toMatchObject([
+      { code: 0, stdout: "" },
+      { code: 1, stderr: oneLine(/notes\.txt/) },
+    ]);
+    expect(readFileSync(path("app.db")).equals(before)).toBe(true);
   });
 
   test("reading makes no database, and an unknown id gets one line", async () => {

@@ -2,6 +2,8 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
 import { UserError } from "../core/errors.js";
+import type { Queue } from "../postgres/index.js";
+import type { QueuedRun } from "../postgres/inspect.js";
 import { type Address, IN_MEMORY } from "./address.js";
 import { DEFAULT_DB } from "./flags.js";
 import type { Session } from "./session.js";
@@ -11,6 +13,10 @@ export interface Database {
   address: Address;
   checkpointer: BaseCheckpointSaver;
   store: BaseStore;
+  /** The queue's latest runs, or the one with `id`. SQLite has none. */
+  queued(which: { id: string } | { limit: number }): Promise<QueuedRun[]>;
+  /** Opens the queue on first use. */
+  queue(): Promise<Queue>;
 }
 
 /** The file holds real arguments and results, so its folder is kept from other users and from git. */
@@ -23,18 +29,72 @@ function makeDefaultFolder(folder: string): void {
   }
 }
 
-/** Opens the database, and makes it if need be. */
-export async function openDatabase(session: Session, address: Address): Promise<Database> {
-  if (address.location === resolve(DEFAULT_DB)) makeDefaultFolder(dirname(address.location));
-  const { openSqlite } = await import("../sqlite/index.js");
-  const { checkpointer, store, close } = openSqlite(address.location);
-  session.defer(close);
-  return { address, checkpointer, store };
+/** Refuses a database that can have no queue. */
+export function queueUrlOf({ kind, location }: Address): string {
+  if (kind === "postgres") return location;
+  throw new UserError(
+    "The queue needs PostgreSQL. Pass --db postgres://user@host/database, or set DETOUR_DB.",
+  );
 }
 
-/** Opens the database if it is there. */
+async function inspect(
+  url: string,
+  which: { id: string } | { limit: number },
+): Promise<QueuedRun[] | undefined> {
+  return (await import("../postgres/inspect.js")).inspectQueue(url, which);
+}
+
+async function storageAt({
+  kind,
+  location,
+}: Address): Promise<Pick<Database, "checkpointer" | "store"> & { close(): unknown }> {
+  if (kind === "postgres") return (await import("../postgres/index.js")).openPostgres(location);
+  if (location === resolve(DEFAULT_DB)) makeDefaultFolder(dirname(location));
+  return (await import("../sqlite/index.js")).openSqlite(location);
+}
+
+/** Opens the database, and makes it if need be. */
+export async function openDatabase(session: Session, address: Address): Promise<Database> {
+  const { checkpointer, store, close } = await storageAt(address);
+  session.defer(close);
+  let queue: Queue | undefined;
+  session.defer(() => queue?.close());
+  return {
+    address,
+    checkpointer,
+    store,
+    queued: async (which) => (address.kind === "postgres" && (await inspect(address.location, which))) || [],
+    async queue() {
+      const url = queueUrlOf(address);
+      queue ??= (await import("../postgres/index.js")).createQueue(url);
+      return queue;
+    },
+  };
+}
+
+/** Opening a file for runs would add tables to it, which a mistyped `--db` must not do to another program's. */
+async function holdsRuns(path: string): Promise<boolean> {
+  if (path === IN_MEMORY || !existsSync(path)) return false;
+  const driver = (await import("../sqlite/driver.js")).driverFor(path);
+  let db: InstanceType<typeof driver.Database> | undefined;
+  try {
+    // On closing, a writer would fold a crashed process's log into the file, and a reader would leave a new log.
+    db = new driver.Database(path, { readonly: existsSync(`${path}-wal`) });
+    return db.prepare("SELECT 1 FROM sqlite_master WHERE name = 'checkpoints'").get() !== undefined;
+  } catch {
+    // Opening it properly says what is wrong.
+    return true;
+  } finally {
+    db?.close();
+  }
+}
+
+/** Opens the database if it is there, and has tables for runs. */
 export async function findDatabase(session: Session, address: Address): Promise<Database | undefined> {
-  return address.location !== IN_MEMORY && existsSync(address.location)
-    ? openDatabase(session, address)
-    : undefined;
+  const { kind, location } = address;
+  const there =
+    kind === "postgres"
+      ? await session.unlessStopped(inspect(location, { limit: 0 }))
+      : await holdsRuns(location);
+  return there ? openDatabase(session, address) : undefined;
 }

@@ -5,32 +5,26 @@ import { createDetourAgent, type DetourInput } from "../graph/agent.js";
 import { runningCall } from "../resilience/late.js";
 import type { Run } from "../run/run.js";
 import { infoOf } from "../run/step-info.js";
-import { caveatsOf, commandFor } from "./address.js";
 import type { Database } from "./database.js";
+import type { Leg } from "./dialogue.js";
 import type { Equipment } from "./equip.js";
-import { type OutcomeFlags, repeatedFlags } from "./outcome.js";
+import { type OutcomeFlags, resumeHint } from "./outcome.js";
 import { canDraw, note } from "./output.js";
-import { Prompter } from "./prompt.js";
-import { type Answer, answerOf, asksAboutDoubt, decisionsOfYes, type Question } from "./questions.js";
 import type { Session } from "./session.js";
-import { readStored, type Stored, threadOf, type Unfinished, unknownRun } from "./stored.js";
+import { progressIn, readStored, requireStored, type Stored, threadOf } from "./stored.js";
 import { lineView } from "./view/lines.js";
-import type { View } from "./view/view.js";
 
 /** How long a stop waits for the result of a write in flight, which would otherwise be in doubt. */
 const GRACE_MS = 3000;
 const POLL_MS = 50;
 
-export interface Trip {
+interface Trip {
   session: Session;
   db: Database;
   id: string;
   equipment: Equipment;
   flags: OutcomeFlags;
 }
-
-/** A new run's input, or an old run and the answer that it is given. */
-export type Start = { input: DetourInput } | { stored: Stored & Unfinished; answer?: Answer };
 
 const hasWriteInFlight = ({ id, ledger }: Run): boolean =>
   ledger.tasks.some((task) =>
@@ -51,56 +45,27 @@ async function windDown({ session, db, id }: Trip): Promise<void> {
   }
 }
 
-async function viewFor(id: string): Promise<View> {
-  return canDraw ? (await import("./view/live.js")).liveView(id) : lineView(id);
-}
-
-/** Runs until the run ends, or waits for an answer that nobody here can give. */
-export async function drive(trip: Trip, start: Start): Promise<Stored> {
+/** Runs in this process. `start` begins a run, and `leg` takes an old one further. */
+export async function driver(trip: Trip): Promise<{ start(input: DetourInput): Promise<Stored>; leg: Leg }> {
   const { session, db, id, equipment, flags } = trip;
   const agent = createDetourAgent({ ...equipment, checkpointer: db.checkpointer, store: db.store });
-  const view = await viewFor(id);
-  const person = new Prompter(session);
-  const command = commandFor("resume", id, db.address, repeatedFlags(flags));
-  session.farewell = ["To go on:", `  ${command}`, ...caveatsOf(db.address)].join("\n");
+  const view = canDraw ? (await import("./view/live.js")).liveView(id) : lineView(id);
+  session.farewell = resumeHint("To go on:", id, db.address, flags);
 
-  async function read(): Promise<Stored> {
-    const stored = await readStored(db, id);
-    if (!stored) throw unknownRun(id, db.address);
-    return stored;
-  }
-
-  async function leg(input: DetourInput | Command | null, progress?: Progress): Promise<Stored> {
+  async function drive(input: DetourInput | Command | null, progress?: Progress): Promise<Stored> {
     const config = { ...threadOf(id), streamMode: "custom", signal: session.signal } as const;
     view.begin(progress);
     try {
       for await (const event of await agent.stream(input as never, config)) view.tell(event);
-      const stored = await read();
-      view.rest("report" in stored ? stored.report : stored.progress);
+      const stored = await requireStored(db, id);
+      view.rest(progressIn(stored));
       return stored;
     } catch (error) {
       view.rest();
-      await windDown(trip).catch(() => {});
+      await Promise.race([windDown(trip).catch(() => {}), sleep(GRACE_MS + POLL_MS)]);
       throw error;
     }
   }
 
-  const resumed = ({ id }: Question, { value }: Answer): Command => new Command({ resume: { [id]: value } });
-  let stored: Stored;
-  if ("input" in start) stored = await leg(start.input);
-  else {
-    const { progress, question } = start.stored;
-    if (!question) stored = await leg(null, progress);
-    else stored = start.answer ? await leg(resumed(question, start.answer), progress) : start.stored;
-  }
-  // A doubt that was put to a person before this command stays theirs to settle.
-  const unattended = !person.present && ("input" in start || !asksAboutDoubt(start.stored.question));
-  while ("question" in stored && stored.question) {
-    const { question, progress } = stored;
-    const decided = flags.yes ? decisionsOfYes(question, unattended) : [];
-    const answer = person.present ? await person.ask(question, decided) : answerOf(decided);
-    if (!answer) break;
-    stored = await leg(resumed(question, answer), progress);
-  }
-  return stored;
+  return { start: drive, leg: ({ progress }, resume) => drive(resume && new Command({ resume }), progress) };
 }

@@ -72,18 +72,26 @@ export function pairs(text: string, earlier: [string, unknown][] = []): [string,
   return [...earlier, [text.slice(0, at), typedValue(text.slice(at + 1))]];
 }
 
-export function count(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number, 1 or more.");
-  return Number(text);
-}
+const wholeNumber =
+  (least: number) =>
+  (text: string): number => {
+    if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number, ${least} or more.`);
+  };
+export const amount = wholeNumber(0);
+export const count = wholeNumber(1);
 
 export function newId(text: string): string {
   if (text.length <= 200 && /^[^\s\p{C}-]([^\p{C}]*[^\s\p{C}])?$/u.test(text)) return text;
   throw new InvalidArgumentError('Give up to 200 printable characters, of which the first is not "-".');
 }
 
-export function withDb(command: Command, fallback = `$DETOUR_DB, else ${DEFAULT_DB}`): Command {
-  return command.option("--db <file|url>", `where runs are kept (default: ${fallback})`, filled);
+export function withDb(command: Command): Command {
+  return command.option(
+    "--db <file|url>",
+    `a SQLite file or a postgres:// URL (default: $DETOUR_DB, else ${DEFAULT_DB})`,
+    filled,
+  );
 }
 
 export function withInput(command: Command): Command {
@@ -95,7 +103,7 @@ export function withInput(command: Command): Command {
     .optionsGroup("Options:");
 }
 
-export function withTools(command: Command): Command {
+export function withTools(command: Command, lastResort = DEFAULT_MODEL): Command {
   return command
     .optionsGroup("Tools and model:")
     .option(
@@ -106,7 +114,7 @@ export function withTools(command: Command): Command {
     .option("--tools <module>", "a module whose default export is an array of tools (repeatable)", several)
     .option(
       "--model <name>",
-      `a model at $OPENAI_BASE_URL (default: $OPENAI_MODEL, else ${DEFAULT_MODEL})`,
+      `a model at $OPENAI_BASE_URL (default: $OPENAI_MODEL, else ${lastResort})`,
       several,
     )
     .optionsGroup("Options:");
@@ -116,12 +124,9 @@ export function withYes(command: Command): Command {
   return command.option("-y, --yes", "approve every call; never resends a write that may have happened");
 }
 
-/** `renamed` gives a limit another flag, where the command has its own use for the usual one. */
-export function withLimits(command: Command, renamed: LimitFlags = {}): Command {
-  for (const [name, help] of Object.entries(LIMIT_HELP)) {
-    const flag = flagOf(renamed[name as keyof Limits] ?? name);
-    command.addOption(new Option(`${flag} <n>`, help).helpGroup("Limits:"));
-  }
+export function withLimits(command: Command, except?: keyof Limits): Command {
+  for (const [name, help] of Object.entries(LIMIT_HELP))
+    if (name !== except) command.addOption(new Option(`${flagOf(name)} <n>`, help).helpGroup("Limits:"));
   return command;
 }
 

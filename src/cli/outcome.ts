@@ -2,13 +2,13 @@ import { asText, type Json } from "../core/json.js";
 import type { Report } from "../core/report.js";
 import { storyOf } from "../render/story.js";
 import { summaryOf, usageOf, verdictOf } from "../render/summary.js";
-import { brief, counted } from "../render/words.js";
+import { brief, counted, some } from "../render/words.js";
 import { missingLine, plainAnswer } from "../run/report/answer.js";
-import { type Address, commandFor } from "./address.js";
+import { type Address, caveatsOf, commandFor, IN_MEMORY } from "./address.js";
 import { EXIT } from "./exit.js";
 import { note, print, printJson } from "./output.js";
 import { inCommandWords } from "./problem.js";
-import type { Stored } from "./stored.js";
+import type { Stored, Unfinished } from "./stored.js";
 import { waitingText } from "./view/waiting.js";
 
 const MOST_ANOMALIES = 10;
@@ -20,7 +20,7 @@ export interface OutcomeFlags {
 }
 
 /** The flags that a resume does not remember. */
-export const repeatedFlags = ({ yes, json }: OutcomeFlags): string[] => [
+const repeatedFlags = ({ yes, json }: OutcomeFlags): string[] => [
   ...(yes ? ["--yes"] : []),
   ...(json ? ["--json"] : []),
 ];
@@ -28,8 +28,8 @@ export const repeatedFlags = ({ yes, json }: OutcomeFlags): string[] => [
 /** A finished run's report, or how far an unfinished one has come and what it waits for. */
 export function jsonOf(stored: Stored): object {
   if ("report" in stored) return stored.report;
-  const { id, status, question, progress } = stored;
-  return { id, status, question, ...progress };
+  const { id, status, question, reason, progress } = stored;
+  return { id, status, question, reason, ...progress };
 }
 
 /** The answer. One that code wrote is cut to suit a conversation, and a pipe wants it whole. */
@@ -66,23 +66,45 @@ function summaryLines(report: Report): string[] {
   ];
 }
 
+/** The command that goes on with a run, under a heading. */
+export function resumeHint(heading: string, id: string, address: Address, flags: OutcomeFlags): string {
+  return [
+    heading,
+    `  ${commandFor("resume", id, address, repeatedFlags(flags))}`,
+    ...caveatsOf(address),
+  ].join("\n");
+}
+
+/** Where a run with no report stands, and what can be done about it. */
+export function standingOf(stored: Stored & Unfinished, address: Address, flags: OutcomeFlags): string {
+  const { id, status, question, reason = "", progress } = stored;
+  if (question) return waitingText(id, question, address, repeatedFlags(flags));
+  if (status === "stopped") return resumeHint("The run has not finished. To go on:", id, address, flags);
+  if (status !== "failed" && status !== "cancelled") return `The run is ${status}.`;
+  const begun = progress.steps
+    .filter((step) => ["running", "inDoubt"].includes(step.status))
+    .map((step) => step.id);
+  const ending =
+    status === "failed"
+      ? `error: The run failed: ${inCommandWords(brief(reason, LONGEST_LINE))}`
+      : "The run was cancelled.";
+  return begun.length > 0
+    ? `${ending} These steps may have taken effect: ${some(begun, MOST_ANOMALIES)}.`
+    : ending;
+}
+
 /** Tells how a run stands when the command leaves it, and returns the exit code. */
 export function conclude(stored: Stored, address: Address, flags: OutcomeFlags): number {
-  const { id } = stored;
   if (!("report" in stored)) {
-    const { question } = stored;
-    const again = repeatedFlags(flags);
-    note(
-      question
-        ? waitingText(id, question, address, again)
-        : `The run has not finished. To go on:\n  ${commandFor("resume", id, address, again)}`,
-    );
+    note(standingOf(stored, address, flags));
     if (flags.json) printJson(jsonOf(stored));
-    return question ? EXIT.waiting : EXIT.failed;
+    return stored.question ? EXIT.waiting : EXIT.failed;
   }
   const { report } = stored;
   const problem = modelProblem(report);
   note(problem ?? summaryLines(report).join("\n"));
+  if (report.failures.length > 0 && address.location !== IN_MEMORY)
+    note(`Details: ${commandFor("show", stored.id, address)}`);
   if (flags.json) printJson(report);
   else if (!problem) print(resultOf(report));
   return EXIT[report.status];

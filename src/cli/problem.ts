@@ -5,7 +5,12 @@ import { flagOf } from "./flags.js";
 /** The library's messages name its options and calls. Here the fix is a flag or a command. */
 export function inCommandWords(message: string): string {
   return message
-    .replace(/^(createDetourAgent|openSqlite|openPostgres|createQueue|startWorker|connectMcp|drill): /, "")
+    .replace(
+      /^(createDetourAgent|openSqlite|openPostgres|createQueue|startWorker|connectMcp|drill|submit|PostgreSQL): /,
+      "",
+    )
+    .replace(/^(concurrency|leaseMs|drainMs)(?=: )/, flagOf)
+    .replace(/ (See its|Read it with) status\(\)\./, " See `detour show`.")
     .replace(/Give createDetourAgent a `model` or a planner/g, "Pass --model")
     .replace(/invoke\(null, \w+\)/g, "`detour resume`")
     .replace(/`model(\[\d+\])?` is/g, "--model is")

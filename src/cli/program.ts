@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import {
+  amount,
   count,
   filled,
   newId,
@@ -52,6 +53,7 @@ function addRunning(detour: Command): void {
   const resume = detour.command("resume").description("go on with a run that waits or was stopped");
   withYes(withDb(withTools(withAnswers(resume.argument("<id>", "the run's id")))))
     .option("--json", "print the report as JSON")
+    .option("--no-wait", "for a run in the queue: hand in the answer and return")
     .addHelpText(
       "after",
       "\nTools, model and limits are those of the run, unless given here. --yes is not remembered.",
@@ -86,6 +88,35 @@ function addDrill(detour: Command): void {
   withLimits(drill).action(lazy(async () => (await import("./commands/drill.js")).drill));
 }
 
+function addQueue(detour: Command): void {
+  const queued = (name: string, description: string): Command =>
+    detour
+      .command(name)
+      .description(description)
+      .option("--db <url>", "a postgres:// URL (default: $DETOUR_DB)", filled);
+
+  withYes(withInput(queued("submit", "queue a run in PostgreSQL, and print its id")))
+    .option("--id <id>", "a name for the run; the same id twice is one run", newId)
+    .option("--wait", "wait for the run, and print its result")
+    .option("--json", "print the id, or with --wait the report, as JSON")
+    .action(lazy(async () => (await import("./commands/submit.js")).submit));
+
+  const worker = withYes(withTools(queued("worker", "run queued runs until stopped"), "none"))
+    .option("--concurrency <n>", "most runs at once (default: 10)", count)
+    .option("--drain-ms <n>", "how long runs may go on after a signal (default: 25000)", amount)
+    .option("--lease-ms <n>", "silence after which others take its runs (default: 15000)", count)
+    .addOption(
+      new Option("--call-concurrency <n>", "most tool calls at once in one run")
+        .argParser(count)
+        .helpGroup("Limits:"),
+    );
+  withLimits(worker, "concurrency").action(lazy(async () => (await import("./commands/worker.js")).worker));
+
+  queued("cancel", "end a queued run")
+    .argument("<id>", "the run's id")
+    .action(lazy(async () => (await import("./commands/cancel.js")).cancel));
+}
+
 export function program(): Command {
   const { version } = createRequire(import.meta.url)("detour-planner/package.json") as { version: string };
   const detour = new Command("detour")
@@ -97,5 +128,6 @@ export function program(): Command {
   addRunning(detour);
   addReading(detour);
   addDrill(detour);
+  addQueue(detour);
   return detour;
 }

@@ -2,19 +2,27 @@ import type { BaseCheckpointSaver, CheckpointTuple } from "@langchain/langgraph"
 import { UserError } from "../core/errors.js";
 import { isRecord } from "../core/json.js";
 import type { Progress } from "../core/progress.js";
+import { Redactor } from "../core/redact.js";
 import { type Report, ReportSchema } from "../core/report.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
 import { createDetourAgent } from "../graph/agent.js";
 import { RunStateSchema } from "../nodes/node.js";
+import type { QueuedRun } from "../postgres/inspect.js";
 import { lockOf, withSaver } from "../run/pregel.js";
 import { Run } from "../run/run.js";
 import type { Address } from "./address.js";
-import type { Database } from "./database.js";
+import { type Database, findDatabase } from "./database.js";
 import { readLaunch } from "./launch.js";
 import { type Question, questionOf } from "./questions.js";
+import type { Session } from "./session.js";
 
 export interface Unfinished {
-  status: "waiting" | "running" | "stopped";
+  /** `queued`, `failed` and `cancelled` are the queue's. A run that `failed` here has no report. */
+  status: "waiting" | "running" | "stopped" | "queued" | "failed" | "cancelled";
+  /** The queue has it, so a worker and not this process goes on with it. */
+  inQueue?: boolean;
+  /** Why it failed. */
+  reason?: string;
   progress: Progress;
   question?: Question;
   /** Its journal, unless it stopped before it had one. */
@@ -27,7 +35,7 @@ export type Stored = { id: string; updatedAt: string } & (
   | Unfinished
 );
 
-export const NO_PROGRESS: Progress = {
+const NO_PROGRESS: Progress = {
   version: FORMAT_VERSION,
   steps: [],
   failures: [],
@@ -35,13 +43,15 @@ export const NO_PROGRESS: Progress = {
   usage: { modelCalls: 0, inputTokens: 0, outputTokens: 0, toolCalls: 0, cost: 0, ms: 0 },
 };
 
-const PAGE = 200;
-
 export const threadOf = (id: string): { configurable: { thread_id: string } } => ({
   configurable: { thread_id: id },
 });
 
-export function unknownRun(id: string, { name }: Address): UserError {
+/** What a report and the progress of an unfinished run have in common. */
+export const progressIn = (stored: Stored): Progress =>
+  "report" in stored ? stored.report : stored.progress;
+
+function unknownRun(id: string, { name }: Address): UserError {
   return new UserError(
     `There is no run "${id}" in ${name}. \`detour list\` shows the runs, and --db names another database.`,
   );
@@ -60,6 +70,7 @@ async function isRunning(saver: BaseCheckpointSaver, id: string, runId: string):
   return !release;
 }
 
+/** A run as its checkpoints have it. They cannot tell `stopped` from `running`. */
 async function fromTuple(
   checkpointer: BaseCheckpointSaver,
   id: string,
@@ -85,40 +96,58 @@ async function fromTuple(
   // The checkpoint keeps an interrupt after it has been answered. The journal knows which is open.
   const open = tasks.flatMap(({ interrupts }) => interrupts).find((one) => one.id === run.ledger.pause?.id);
   if (open?.id) return { ...known, status: "waiting", question: questionOf(open.id, open.value) };
-  return { ...known, status: (await isRunning(checkpointer, id, runId)) ? "running" : "stopped" };
+  return { ...known, status: "stopped" };
 }
 
-export async function readStored({ checkpointer }: Database, id: string): Promise<Stored | undefined> {
-  const tuple = await checkpointer.getTuple(threadOf(id));
-  return tuple && fromTuple(checkpointer, id, tuple);
+/** Only the queue knows of a run that no worker has begun. */
+function unbegun({ id, input, changedAt }: QueuedRun): Stored & Unfinished {
+  const objective = typeof input.objective === "string" ? new Redactor().text(input.objective) : undefined;
+  return {
+    id,
+    updatedAt: changedAt.toISOString(),
+    status: "stopped",
+    progress: { ...NO_PROGRESS, objective },
+  };
 }
 
-/** The latest checkpoint of each thread, the last changed first. */
-async function* latestTuples(checkpointer: BaseCheckpointSaver): AsyncGenerator<[string, CheckpointTuple]> {
-  const seen = new Set<string>();
-  let before: CheckpointTuple["config"] | undefined;
-  for (let count = PAGE; count === PAGE; ) {
-    count = 0;
-    for await (const tuple of checkpointer.list(
-      { configurable: { checkpoint_ns: "" } },
-      { limit: PAGE, before },
-    )) {
-      const id = String(tuple.config.configurable?.thread_id);
-      count += 1;
-      before = tuple.config;
-      if (!seen.has(id)) yield [id, tuple];
-      seen.add(id);
-    }
+/** The run of a thread whose latest checkpoint is `tuple`. */
+export async function storedAt(
+  db: Database,
+  id: string,
+  tuple: CheckpointTuple | undefined,
+): Promise<Stored | undefined> {
+  const { checkpointer } = db;
+  const kept = tuple && (await fromTuple(checkpointer, id, tuple));
+  if (kept && "report" in kept) return kept;
+  const [row] = await db.queued({ id });
+  if (row && row.status !== "finished") {
+    const run = kept ?? unbegun(row);
+    const question = row.status === "waiting" ? run.question : undefined;
+    // It came to wait after its checkpoints were read.
+    const status = row.status === "waiting" && !question ? "running" : row.status;
+    return { ...run, status, question, inQueue: true };
   }
+  if (!kept?.run || kept.question) return kept;
+  return (await isRunning(checkpointer, id, kept.run.id)) ? { ...kept, status: "running" } : kept;
 }
 
-/** The runs, the last changed first. One that cannot be read is passed to `skipped`, and hides no other. */
-export async function* storedRuns(
-  { checkpointer }: Database,
-  skipped: (id: string, error: unknown) => undefined,
-): AsyncGenerator<Stored> {
-  for await (const [id, tuple] of latestTuples(checkpointer)) {
-    const stored = await fromTuple(checkpointer, id, tuple).catch((error: unknown) => skipped(id, error));
-    if (stored) yield stored;
-  }
+export async function readStored(db: Database, id: string): Promise<Stored | undefined> {
+  const stored = await storedAt(db, id, await db.checkpointer.getTuple(threadOf(id)));
+  if (!stored || "report" in stored || stored.status !== "failed") return stored;
+  const ending = await (await db.queue()).status(id);
+  return { ...stored, reason: "reason" in ending ? ending.reason : undefined };
+}
+
+/** The same for a run that must be there. */
+export async function requireStored(db: Database, id: string): Promise<Stored> {
+  const stored = await readStored(db, id);
+  if (!stored) throw unknownRun(id, db.address);
+  return stored;
+}
+
+/** The run that a command names, and its database. Nothing is created. */
+export async function findRun(session: Session, id: string, address: Address): Promise<[Database, Stored]> {
+  const db = await findDatabase(session, address);
+  if (!db) throw unknownRun(id, address);
+  return [db, await session.unlessStopped(requireStored(db, id))];
 }

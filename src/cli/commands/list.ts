@@ -1,13 +1,14 @@
 import { oneLine } from "../../render/printable.js";
 import { brief, figure } from "../../render/words.js";
 import { addressOf } from "../address.js";
-import { type Database, findDatabase } from "../database.js";
+import { findDatabase } from "../database.js";
 import { EXIT } from "../exit.js";
 import type { DbFlags } from "../flags.js";
+import { latestRuns } from "../listing.js";
 import { note, print, printJson } from "../output.js";
 import { problemOf } from "../problem.js";
 import type { Session } from "../session.js";
-import { type Stored, storedRuns } from "../stored.js";
+import { progressIn, type Stored } from "../stored.js";
 import { columns, cutTo } from "../view/cells.js";
 
 interface Entry {
@@ -24,7 +25,7 @@ interface Entry {
 
 function entryOf(stored: Stored): Entry {
   const { id, status, updatedAt } = stored;
-  const { objective, steps, detours, usage } = "report" in stored ? stored.report : stored.progress;
+  const { objective, steps, detours, usage } = progressIn(stored);
   return {
     id,
     status,
@@ -36,14 +37,6 @@ function entryOf(stored: Stored): Entry {
     detours: detours.filter(({ outcome }) => outcome === "taken").length,
     cost: usage.cost,
   };
-}
-
-async function entriesOf(db: Database, most: number): Promise<Entry[]> {
-  const entries: Entry[] = [];
-  const skipped = (id: string, error: unknown): undefined =>
-    void note(oneLine(`warning: ${id}: ${problemOf(error)}`));
-  for await (const stored of storedRuns(db, skipped)) if (entries.push(entryOf(stored)) === most) break;
-  return entries;
 }
 
 function localTime(iso: string): string {
@@ -73,8 +66,9 @@ function tableOf(entries: readonly Entry[]): string {
 export async function list(session: Session, flags: DbFlags & { limit: number }): Promise<number> {
   const address = addressOf(flags.db);
   const db = await findDatabase(session, address);
-  const found = db ? await session.unlessStopped(entriesOf(db, flags.limit + 1)) : [];
-  const entries = found.slice(0, flags.limit);
+  const skipped = (id: string, error: unknown): void => note(oneLine(`warning: ${id}: ${problemOf(error)}`));
+  const found = db ? await session.unlessStopped(latestRuns(db, flags.limit + 1, skipped)) : [];
+  const entries = found.slice(0, flags.limit).map(entryOf);
   if (flags.json) printJson(entries);
   else if (entries.length > 0) print(tableOf(entries));
   else note(`There are no runs in ${address.name}.`);

@@ -4,19 +4,22 @@ import { FIND_TOOLS } from "../../planner/model/catalogue.js";
 import { THINK } from "../../planner/model/think.js";
 import { some } from "../../render/words.js";
 import { addressOf } from "../address.js";
-import { findDatabase } from "../database.js";
-import { drive } from "../drive.js";
+import type { Database } from "../database.js";
+import { goOn } from "../dialogue.js";
+import { driver } from "../drive.js";
 import { type Equipment, equip } from "../equip.js";
-import type { AgentFlags, AnswerFlags, DbFlags } from "../flags.js";
+import { EXIT } from "../exit.js";
+import { type AgentFlags, type AnswerFlags, type DbFlags, flagOf, LIMIT_HELP } from "../flags.js";
+import { follower } from "../follow.js";
 import { type Launch, launchOf, readLaunch, updateLaunch } from "../launch.js";
-import { conclude } from "../outcome.js";
-import { note } from "../output.js";
+import { conclude, jsonOf } from "../outcome.js";
+import { note, printJson } from "../output.js";
 import { atTerminal } from "../prompt.js";
-import { answerFromFlags } from "../questions.js";
+import { answerFromFlags, answerOf, decisionsOfYes } from "../questions.js";
 import type { Session } from "../session.js";
-import { readStored, type Unfinished, unknownRun } from "../stored.js";
+import { findRun, requireStored, type Stored, type Unfinished } from "../stored.js";
 
-export type ResumeFlags = AgentFlags & AnswerFlags & DbFlags;
+type ResumeFlags = AgentFlags & AnswerFlags & DbFlags & { wait: boolean };
 
 /** Goes back to where the run began, so that its relative paths mean what they did. */
 function enterFolder(launch: Launch, { tools, mcp }: ResumeFlags): Launch {
@@ -39,22 +42,22 @@ function checkTools({ progress }: Unfinished, { tools, model }: Equipment): void
   );
 }
 
-export async function resume(session: Session, id: string, flags: ResumeFlags): Promise<number> {
-  const address = addressOf(flags.db);
-  const db = await findDatabase(session, address);
-  const stored = db && (await readStored(db, id));
-  if (!db || !stored) throw unknownRun(id, address);
-  if ("report" in stored) {
-    note("The run has already finished, so nothing was run.");
-    return conclude(stored, address, flags);
-  }
-  if (stored.status === "running")
+async function resumeHere(
+  session: Session,
+  db: Database,
+  stored: Stored & Unfinished,
+  flags: ResumeFlags,
+): Promise<Stored> {
+  const { id, status, question, progress } = stored;
+  if (status === "running")
     throw new UserError(`Another process is running "${id}". Wait for it, or stop it first.`);
-  const answer = answerFromFlags(stored.question, flags);
-  if (stored.question && !answer && !flags.yes && !atTerminal()) return conclude(stored, address, flags);
+  if (!flags.wait)
+    throw new UserError("--no-wait is for a run in the queue. This one goes on in this process.");
+  const answer = answerFromFlags(question, flags);
+  if (question && !answer && !flags.yes && !atTerminal()) return stored;
 
   const earlier = await readLaunch(db.checkpointer, id);
-  if (!earlier && !flags.model && stored.progress.usage.modelCalls > 0)
+  if (!earlier && !flags.model && progress.usage.modelCalls > 0)
     throw new UserError(
       "This run was started from code, with a model. Pass --model, and its --tools or --mcp.",
     );
@@ -62,5 +65,39 @@ export async function resume(session: Session, id: string, flags: ResumeFlags): 
   const equipment = await equip(session, launch, flags.yes);
   checkTools(stored, equipment);
   await updateLaunch(db.checkpointer, id, launch);
-  return conclude(await drive({ session, db, id, equipment, flags }, { stored, answer }), address, flags);
+  const { leg } = await driver({ session, db, id, equipment, flags });
+  return goOn(session, stored, leg, answer, flags.yes);
+}
+
+/** Nothing, if the run is left to the workers. */
+async function resumeInQueue(
+  session: Session,
+  db: Database,
+  stored: Stored & Unfinished,
+  flags: ResumeFlags,
+): Promise<Stored | undefined> {
+  const { id, question } = stored;
+  const own = ["tools", "mcp", "model", ...Object.keys(LIMIT_HELP)].find((name) => name in flags);
+  if (own)
+    throw new UserError(`The run is in the queue, so ${flagOf(own)} is up to its worker. Leave it out here.`);
+  const answer = answerFromFlags(question, flags);
+  if (flags.wait) return goOn(session, stored, await follower(session, db, id, flags), answer, flags.yes);
+  const given = answer ?? (question && flags.yes ? answerOf(decisionsOfYes(question, false)) : undefined);
+  if (question && !given) return stored;
+  if (question) await (await db.queue()).resume(id, { [question.id]: given?.value });
+  return undefined;
+}
+
+export async function resume(session: Session, id: string, flags: ResumeFlags): Promise<number> {
+  const address = addressOf(flags.db);
+  const [db, stored] = await findRun(session, id, address);
+  if ("report" in stored || stored.status === "failed" || stored.status === "cancelled") {
+    note("The run has already ended, so nothing was run.");
+    return conclude(stored, address, flags);
+  }
+  const after = await (stored.inQueue ? resumeInQueue : resumeHere)(session, db, stored, flags);
+  if (after) return conclude(after, address, flags);
+  note("The run is with the workers.");
+  if (flags.json) printJson(jsonOf(await requireStored(db, id)));
+  return EXIT.completed;
 }

@@ -1,31 +1,17 @@
-import { randomBytes } from "node:crypto";
-import { UserError } from "../../core/errors.js";
-import { type Address, addressOf, commandFor } from "../address.js";
-import { type Database, openDatabase } from "../database.js";
-import { drive } from "../drive.js";
+import { addressOf } from "../address.js";
+import { openDatabase } from "../database.js";
+import { answerQuestions } from "../dialogue.js";
+import { driver } from "../drive.js";
 import { equip, withModel } from "../equip.js";
 import type { AgentFlags, DbFlags, InputFlags } from "../flags.js";
+import { freshId, isTaken, takenId } from "../ids.js";
 import { claimId, launchOf } from "../launch.js";
 import { conclude } from "../outcome.js";
 import type { Session } from "../session.js";
-import { threadOf } from "../stored.js";
 import { checkTask, needsModel, readTask } from "../task.js";
 import { dryRun } from "./dry-run.js";
 
 type RunFlags = AgentFlags & DbFlags & InputFlags & { id?: string; dryRun?: boolean };
-
-/** Short enough to type. Its first character keeps spreadsheets and YAML from taking it for a number. */
-export const freshId = (): string => `r${randomBytes(6).toString("hex")}`;
-
-export function takenId(id: string, address: Address): UserError {
-  return new UserError(
-    `The id "${id}" is taken, so nothing was run. Choose another --id, or go on with that run: ${commandFor("resume", id, address)}`,
-  );
-}
-
-export async function isTaken(db: Database, id: string): Promise<boolean> {
-  return (await db.checkpointer.getTuple(threadOf(id))) !== undefined;
-}
 
 export async function run(session: Session, objective: string | undefined, flags: RunFlags): Promise<number> {
   const address = addressOf(flags.db);
@@ -38,6 +24,8 @@ export async function run(session: Session, objective: string | undefined, flags
   session.signal.throwIfAborted();
   const db = await openDatabase(session, address);
   const id = flags.id ?? freshId();
-  if ((await isTaken(db, id)) || !(await claimId(db.checkpointer, id, launch))) throw takenId(id, address);
-  return conclude(await drive({ session, db, id, equipment, flags }, task), address, flags);
+  if ((await session.unlessStopped(isTaken(db, id))) || !(await claimId(db.checkpointer, id, launch)))
+    throw takenId(id, address);
+  const { start, leg } = await driver({ session, db, id, equipment, flags });
+  return conclude(await answerQuestions(session, await start(task.input), leg, flags.yes), address, flags);
 }

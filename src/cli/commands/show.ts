@@ -2,15 +2,13 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { UserError } from "../../core/errors.js";
 import { renderReport } from "../../render/index.js";
-import { type Address, addressOf, commandFor } from "../address.js";
-import { findDatabase } from "../database.js";
+import { type Address, addressOf } from "../address.js";
 import { EXIT } from "../exit.js";
 import type { DbFlags } from "../flags.js";
-import { jsonOf } from "../outcome.js";
+import { jsonOf, standingOf } from "../outcome.js";
 import { note, print, printJson } from "../output.js";
 import type { Session } from "../session.js";
-import { readStored, type Stored, unknownRun } from "../stored.js";
-import { waitingText } from "../view/waiting.js";
+import { findRun, progressIn } from "../stored.js";
 
 type ShowFlags = DbFlags & { html?: string; markdown?: boolean; mermaid?: boolean };
 
@@ -28,29 +26,20 @@ async function writePage(path: string, page: string, address: Address): Promise<
   note(`Wrote ${path}`);
 }
 
-function nextMove(stored: Stored, address: Address): string {
-  if ("report" in stored) return "";
-  if (stored.question) return waitingText(stored.id, stored.question, address, []);
-  return stored.status === "stopped"
-    ? `To go on:\n  ${commandFor("resume", stored.id, address)}`
-    : `It is ${stored.status}.`;
-}
-
 export async function show(session: Session, id: string, flags: ShowFlags): Promise<number> {
   const { html, json } = flags;
   const format = flags.markdown ? "markdown" : flags.mermaid ? "mermaid" : undefined;
   if (html === "-" && (json || format))
     throw new UserError("Only one format can be printed. Give --html a file.");
   const address = addressOf(flags.db);
-  const db = await findDatabase(session, address);
-  const stored = db && (await readStored(db, id));
-  if (!stored) throw unknownRun(id, address);
+  const [, stored] = await findRun(session, id, address);
 
-  const run = "report" in stored ? stored.report : stored.progress;
+  const run = progressIn(stored);
   if (html === "-") print(renderReport(run, "html"));
   else if (html) await writePage(resolve(html), renderReport(run, "html"), address);
   if (json) printJson(jsonOf(stored));
   else if (format) print(renderReport(run, format));
-  else if (!html) print([renderReport(run, "text"), nextMove(stored, address)].filter(Boolean).join("\n"));
+  else if (!html)
+    print(renderReport(run, "text") + ("report" in stored ? "" : `\n${standingOf(stored, address, {})}`));
   return EXIT.completed;
 }
