@@ -10,6 +10,9 @@ import { storyOf } from "../src/render/story.js";
 import { duration, figure } from "../src/render/words.js";
 import { eventfulRun, MARKUP, madeReport, pausedRun, reportOf, SHAPES } from "./support/reports.js";
 import { detours, http, reader, run, runSteps, step } from "./support/scenario.js";
+import { play } from "./support/world.js";
+import { seeds } from "./support/world-dice.js";
+import { scenarioOf } from "./support/world-scenario.js";
 
 const FORMATS = ["text", "markdown", "mermaid", "html"];
 const CONTROL = /[^\P{Cc}\n\t]|[\p{Bidi_Control}\p{Zl}\p{Zp}\p{Cs}]/u;
@@ -102,6 +105,21 @@ describe("renderReport", () => {
       [0, 1, 1],
       [1, 2, 2],
     ]);
+  });
+
+  test("random runs render, with each failure at a step that did not succeed", async () => {
+    for (const seed of seeds(60)) {
+      const { report } = await play(scenarioOf(seed));
+      for (const format of FORMATS)
+        expect(renderReport(report, format)).not.toMatch(/NaN|>undefined|\[object/);
+      const { failures, steps } = storyOf(report);
+      expect(
+        failures.filter(({ source }) => !source || source.status === "done"),
+        `SEED=${seed}`,
+      ).toEqual([]);
+      const explained = steps.filter(({ status }) => status === "defaulted").every(({ failure }) => failure);
+      expect(explained, `SEED=${seed}`).toBe(true);
+    }
   });
 
   test("the elements of a forEach step are not retries", async () => {

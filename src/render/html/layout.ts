@@ -11,6 +11,8 @@ const PAGE_WIDTH = 900;
 // its time grows with their square. It also recurses once for each step of a chain.
 const MOST_WORK = 3000 ** 2;
 const DEEPEST = 1200;
+/** For more boxes than this, the shortest links are not worth the seconds that it takes to find them. */
+const BEST_RANKED = 150;
 
 export interface Point {
   x: number;
@@ -82,7 +84,14 @@ function directionOf({ ranks }: Part): Direction {
 }
 
 function byDagre({ boxes, links }: Part, rankdir: Direction): Layout {
-  const graph = new Graph().setGraph({ rankdir, ranksep: GAP.along, nodesep: GAP.across, edgesep: 10 });
+  const ranker = boxes.length > BEST_RANKED ? "tight-tree" : "network-simplex";
+  const graph = new Graph().setGraph({
+    rankdir,
+    ranker,
+    ranksep: GAP.along,
+    nodesep: GAP.across,
+    edgesep: 10,
+  });
   for (const at of boxes.keys()) graph.setNode(`n${at}`, { ...BOX });
   for (const { from, to, detour } of links)
     graph.setEdge(`n${from}`, `n${to}`, detour ? { ...LABEL, labelpos: "c" } : {});

@@ -135,7 +135,7 @@ th, .goals td:nth-child(2), .goals td:nth-child(3), .figures td + td { white-spa
 .attempt { fill: var(--good); }
 .detour .attempt { fill: var(--way); }
 .track .error { fill: var(--bad-bg); stroke: var(--bad); stroke-width: 1.5; }
-.cross { stroke: var(--bad); stroke-width: 2; stroke-linecap: round; }
+.cross { stroke: var(--bad); stroke-width: 2; stroke-linecap: round; filter: drop-shadow(0 0 1px var(--card)) drop-shadow(0 0 1px var(--card)); }
 .wait { stroke: var(--warn); stroke-width: 2; stroke-dasharray: 2 3; }
 .model { fill: var(--focus); }
 .pause { fill: var(--warn-bg); stroke: var(--warn); stroke-dasharray: 4 2; }
@@ -146,6 +146,7 @@ th, .goals td:nth-child(2), .goals td:nth-child(3), .figures td + td { white-spa
 #panel { position: sticky; top: 8px; max-height: calc(100vh - 16px); margin-top: 8px; padding: 14px 16px; overflow: auto; }
 #panel h2 { margin-bottom: 10px; font-size: 17px; }
 #panel dl { display: grid; grid-template-columns: 48px minmax(0, 1fr); gap: 4px 10px; align-items: baseline; }
+#panel pre { max-height: 45vh; overflow: auto; }
 #panel dt { color: var(--soft); font-size: 13px; }
 #panel .response, #panel p + .chips { margin-top: 8px; }
 #close { display: none; position: sticky; top: 0; float: right; }
