@@ -1,6 +1,6 @@
 /** Builds the package: declarations by tsc, and code by esbuild, since loading 200 files would slow every import. */
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -16,7 +16,7 @@ const { exports, bin } = JSON.parse(readFileSync(join(root, "package.json"), "ut
 const published = JSON.stringify([exports, bin]).matchAll(/dist\/([\w/]+)\.js"/g);
 await build({
   absWorkingDir: root,
-  entryPoints: [...published].map(([, name]) => `src/${name}.ts`).filter((f) => existsSync(join(root, f))),
+  entryPoints: [...published].map(([, name]) => `src/${name}.ts`),
   outbase: "src",
   outdir,
   chunkNames: "chunks/[name]-[hash]",
