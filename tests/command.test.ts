@@ -3,7 +3,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { createDetourAgent } from "detour-planner";
 import { openSqlite } from "detour-planner/sqlite";
-import { stubTool } from "detour-planner/testing";
+import { scriptedModel, stubTool } from "detour-planner/testing";
 import { describe, expect, test } from "vitest";
 import {
   commandsIn,
@@ -279,6 +279,21 @@ describe.concurrent("with a model", () => {
     expect(server.requests.map(({ body }) => body.model)).toEqual(["small", "small"]);
   });
 
+  test("a dry run asks the model for its plan and nothing more, and a plan file asks for nothing", async ({
+    onTestFinished,
+  }) => {
+    const server = await startOpenAI([{ content: planOf(["a", "pay", { amount: 5 }]) }]);
+    onTestFinished(server.close);
+    const { sh, write, read } = workspace();
+    const env = { OPENAI_BASE_URL: server.url, OPENAI_MODEL: "small" };
+    const dry = JSON.parse(
+      (await sh("detour run 'Pay it' --tools tools.mjs --dry-run --json", { env })).stdout,
+    );
+    expect([dry.cost, dry.usage.modelCalls, read("ledger.txt")]).toEqual([2, 1, ""]);
+    write("plan.json", dry.plan);
+    expect([(await sh(RUN, { env })).stdout, server.requests.length]).toEqual(["paid 5\n", 1]);
+  });
+
   test("a missing key, a refused key and an unreachable endpoint get one line each", async ({
     onTestFinished,
   }) => {
@@ -367,6 +382,18 @@ describe.concurrent("other runs and misuse", () => {
     expect(await sh(approve)).toMatchObject({ code: 2, stderr: oneLine(/not here: approved_pay/) });
     await sh(approve.replace("--approve", "--approve --tools tools.mjs"));
     expect(read("ledger.txt")).toBe("5\n");
+  });
+
+  test("a run from code that stopped while its model planned is not resumed without one", async () => {
+    const { sh, path } = workspace();
+    const { checkpointer, close } = openSqlite(path("app.db"));
+    const config = { configurable: { thread_id: "x" }, interruptBefore: ["planner"] };
+    await createDetourAgent({ checkpointer, model: scriptedModel([]) }).invoke({ objective: "Go" }, config);
+    close();
+    expect(await sh("detour resume x --db app.db")).toMatchObject({
+      code: 2,
+      stderr: oneLine(/Pass --model/),
+    });
   });
 
   test("a run whose folder has moved goes on only when told where its tools are", async () => {

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
+import type { Database as Connection } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
 import type { Queue } from "../postgres/index.js";
 import type { QueuedRun } from "../postgres/inspect.js";
@@ -75,11 +76,11 @@ export async function openDatabase(session: Session, address: Address): Promise<
 /** Opening a file for runs would add tables to it, which a mistyped `--db` must not do to another program's. */
 async function holdsRuns(path: string): Promise<boolean> {
   if (path === IN_MEMORY || !existsSync(path)) return false;
-  const driver = (await import("../sqlite/driver.js")).driverFor(path);
-  let db: InstanceType<typeof driver.Database> | undefined;
+  let db: Connection | undefined;
   try {
+    const { default: Sqlite } = await import("better-sqlite3");
     // On closing, a writer would fold a crashed process's log into the file, and a reader would leave a new log.
-    db = new driver.Database(path, { readonly: existsSync(`${path}-wal`) });
+    db = new Sqlite(path, { readonly: existsSync(`${path}-wal`) });
     return db.prepare("SELECT 1 FROM sqlite_master WHERE name = 'checkpoints'").get() !== undefined;
   } catch {
     // Opening it properly says what is wrong.

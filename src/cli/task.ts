@@ -74,7 +74,9 @@ function placeOf(problem: string, { input, file }: Required<Task>): string {
 function refuse(problems: readonly string[], task: Required<Task>): void {
   if (problems.length === 0) return;
   const withHint = (problem: string): string =>
-    problem.replace(/(no tool "think"\.).*/, "$1 It needs --model.");
+    problem
+      .replace(/(no tool "think"\.).*/, "$1 It needs --model.")
+      .replace(/(no tool ".*"\.) There are none\./, "$1 No tools came from --tools or --mcp.");
   // Finding a line costs time, so only the problems that are shown get one.
   const placed = problems.map((one, at) => (at < 10 ? `${placeOf(one, task)}: ${withHint(one)}` : one));
   throw new UserError(listProblems(placed));

@@ -57,7 +57,8 @@ async function resumeHere(
   if (question && !answer && !flags.yes && !atTerminal()) return stored;
 
   const earlier = await readLaunch(db.checkpointer, id);
-  if (!earlier && !flags.model && progress.usage.modelCalls > 0)
+  const unplanned = progress.steps.length === 0 && progress.objective !== undefined;
+  if (!earlier && !flags.model && (unplanned || progress.usage.modelCalls > 0))
     throw new UserError(
       "This run was started from code, with a model. Pass --model, and its --tools or --mcp.",
     );
