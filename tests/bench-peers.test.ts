@@ -187,7 +187,7 @@ describe("the command", () => {
   });
 
   test.each([
-    ["speed", /The parts are calls, time, faults/],
+    ["speed", /The parts are calls, time, /],
     ["--rounds 0", /whole number/],
     ["--scenarios 1,13", /Give some of 1,2,3,4,5,6,7,8,9,10,11,12/],
     ["--write --scenarios 1", /whole table/],

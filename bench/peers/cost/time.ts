@@ -1,3 +1,4 @@
+import { median } from "../../statistics.js";
 import type { Findings, PartOptions, Target } from "../part.js";
 import { RUNTIME_NAMES } from "../runtimes/index.js";
 import { chain, FAVOUR_A_PEER } from "./cases.js";
@@ -9,12 +10,6 @@ const LONG_CHAIN = chain(100);
 export interface Timed extends Cost {
   /** `ms` is the median of these. */
   runs: number[];
-}
-
-function median(values: readonly number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  return ((sorted[Math.floor(middle)] ?? 0) + (sorted[Math.ceil(middle)] ?? 0)) / 2;
 }
 
 /** Each runtime's median, with its first `warmUp` runs left out. */
