@@ -89,7 +89,14 @@ function saverClass({ PostgresSaver }: Packages): SaverClass {
         parent,
         this._dumpCheckpoint(checkpoint),
         mapTexts(await this._dumpMetadata({ ...metadata, ...this.fence.mark }), pack),
-        ...columns(blobs, 2, 3, 4, 5),
+        // A channel with no row reads as empty too.
+        ...columns(
+          blobs.filter((blob) => blob[4] !== "empty"),
+          2,
+          3,
+          4,
+          5,
+        ),
       ]);
       return { configurable: { thread_id, checkpoint_ns, checkpoint_id: checkpoint.id } };
     }

@@ -23,7 +23,7 @@ function warn({ type, message }: WorkerEvent): void {
   if (type === "problem" || type === "failed") console.error(`detour-planner: ${message}`);
 }
 
-const WorkerOptionsSchema = z.strictObject({
+export const WorkerOptionsSchema = z.strictObject({
   url: z.string(),
   /** The options of `createDetourAgent`. The worker supplies the checkpointer, and a store if there is none. */
   agent: z.custom<DetourAgentOptions>(
