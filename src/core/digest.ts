@@ -5,3 +5,9 @@ import { canonical } from "./json.js";
 export function digest(value: unknown, length: number): string {
   return createHash("sha256").update(canonical(value)).digest("base64url").slice(0, length);
 }
+
+/** The UUID that a name always gives, for savers and services that expect one. These are stored too. */
+export function uuidOf(name: string): string {
+  const hex = createHash("sha256").update(name).digest("hex");
+  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
+}

@@ -6,7 +6,7 @@ import { checkVersion } from "../memory/journal.js";
 import type { State } from "../nodes/node.js";
 import { Invocation } from "../run/invocation.js";
 import { CALLERS_LIMIT, isNested, parentResumeValue, withSaver } from "../run/pregel.js";
-import { progressOf } from "../run/progress.js";
+import { progressOf } from "../run/report/progress.js";
 import { Run } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
 import { checkedContext, checkedInput } from "./entry.js";

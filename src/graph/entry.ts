@@ -7,7 +7,7 @@ import { nearest, pathText } from "../core/validate.js";
 import { textOf } from "../planner/model/message.js";
 import { checkRunnable, INPUT_KEYS, readInput } from "../run/input.js";
 import type { Setup } from "../run/setup.js";
-import { staleFields } from "../run/stale-input.js";
+import { staleFields } from "../run/start/stale-input.js";
 
 const KNOWN_KEYS: readonly string[] = [...INPUT_KEYS, "messages"];
 

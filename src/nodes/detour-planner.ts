@@ -1,4 +1,4 @@
-import { detour } from "../run/detour.js";
+import { detour } from "../run/recovery/detour.js";
 import type { Setup } from "../run/setup.js";
 import { type Node, nodeOf } from "./node.js";
 

@@ -1,4 +1,4 @@
-import { execute } from "../run/execute.js";
+import { execute } from "../run/execution/execute.js";
 import type { Setup } from "../run/setup.js";
 import { type Node, nodeOf } from "./node.js";
 

@@ -1,11 +1,11 @@
 import { UserError } from "../core/errors.js";
 import { checkVersion } from "../memory/journal.js";
-import { leftInDoubt } from "../run/earlier-run.js";
 import { guardInput } from "../run/guardrails.js";
 import { INPUT_KEYS, readInput } from "../run/input.js";
 import { saverOf } from "../run/pregel.js";
 import type { Setup } from "../run/setup.js";
-import { runIdFor } from "../run/unfinished-run.js";
+import { leftInDoubt } from "../run/start/earlier-run.js";
+import { runIdFor } from "../run/start/run-id.js";
 import { holding, type Node, visiting } from "./node.js";
 
 /** Starts a run: moves the inputs into its journal, and clears them and the last run's results from the state. */

@@ -1,5 +1,5 @@
 import { guardInput } from "../run/guardrails.js";
-import { plan } from "../run/plan.js";
+import { plan } from "../run/planning/plan.js";
 import type { Setup } from "../run/setup.js";
 import { type Node, nodeOf } from "./node.js";
 

@@ -1,9 +1,9 @@
 import { AIMessage, AIMessageChunk } from "@langchain/core/messages";
 import { pushMessage } from "@langchain/langgraph";
 import { BLOCKED_INPUT } from "../planner/model/conversation.js";
-import { conclude } from "../run/conclude.js";
+import { conclude } from "../run/report/conclude.js";
 import type { Setup } from "../run/setup.js";
-import { inputMark } from "../run/stale-input.js";
+import { inputMark } from "../run/start/stale-input.js";
 import { type Node, nodeOf } from "./node.js";
 
 /** Ends the run with its report and its answer, unless `verify` sends it back. */

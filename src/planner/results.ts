@@ -1,6 +1,6 @@
 import { type GoalState, isDead, isUnfinished, type Task } from "../memory/task.js";
 import { toolOf } from "./route/facts.js";
-import { holdingsOf } from "./route/knowledge.js";
+import { holdingsOf } from "./route/holdings.js";
 import { subjectOf } from "./route/subject.js";
 import type { Knowledge } from "./seam.js";
 

@@ -1,7 +1,7 @@
 import { asText, clip, isRecord, type Json, parseStructure } from "../core/json.js";
 import { diagnose } from "./classify.js";
-import { type Complaint, complaintIn, readEnvelope } from "./silent-envelope.js";
-import { readErrorPage } from "./silent-page.js";
+import { type Complaint, complaintIn, readEnvelope } from "./silent/envelope.js";
+import { readErrorPage } from "./silent/page.js";
 
 /** Why what a tool returned is no result. */
 export interface Problem {

@@ -9,7 +9,7 @@ import type { Call, Task } from "../memory/task.js";
 import { withDeadline } from "../resilience/deadline.js";
 import { neverSent } from "../resilience/faults.js";
 import { idOf } from "./call-id.js";
-import { recordFault } from "./retry.js";
+import { recordFault } from "./recovery/retry.js";
 import type { Visit } from "./visit.js";
 
 export interface Review {

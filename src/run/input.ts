@@ -9,7 +9,7 @@ import { replay } from "../memory/apply.js";
 import type { RunInput } from "../memory/entries.js";
 import { duplicates } from "../planner/checks/specs.js";
 import { textOf } from "../planner/model/message.js";
-import { vetUserPlan } from "./plan.js";
+import { vetUserPlan } from "./planning/plan.js";
 import type { Setup } from "./setup.js";
 
 /** The input fields, apart from `messages`. Studio builds its form from their descriptions. */

@@ -1,7 +1,7 @@
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
 import type { Fault } from "../core/fault.js";
 import { CUT_SHORT } from "../resilience/faults.js";
-import { recordFault } from "./retry.js";
+import { recordFault } from "./recovery/retry.js";
 import type { Run } from "./run.js";
 import type { Setup } from "./setup.js";
 import { Visit } from "./visit.js";

@@ -1,6 +1,6 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
+import { uuidOf } from "../core/digest.js";
 import type { CallbackInfo, StepInfo } from "../core/traits.js";
-import { uuidOf } from "../memory/shelf.js";
 import type { Call, Task } from "../memory/task.js";
 import type { Visit } from "./visit.js";
 

@@ -4,8 +4,8 @@ import { clip } from "../../core/json.js";
 import { retryDelay } from "../../resilience/backoff.js";
 import { sleep } from "../../resilience/deadline.js";
 import { modesOf, prepare } from "./modes.js";
-import { refusesMode, smallerRoom } from "./rejection.js";
 import { promptLength, send } from "./send.js";
+import { refusesMode, smallerRoom } from "./server-errors.js";
 import { type Candidate, candidates, type Target } from "./target.js";
 import type { Mode, ModelHost, ModelOption, ModelReply, ModelRequest } from "./types.js";
 

@@ -8,7 +8,7 @@ import { cheapestRoute } from "../search/index.js";
 import { bearingsOn } from "./bearing.js";
 import { movesOf, type StepBuilder } from "./builder.js";
 import { argumentFacts, type Facts, isLiteral, toolOf } from "./facts.js";
-import { holdingsOf } from "./knowledge.js";
+import { holdingsOf } from "./holdings.js";
 import { type Subject, subjectOf } from "./subject.js";
 
 /** One goal that needs another way. */

@@ -7,7 +7,7 @@ import { hasFinishedElements } from "../checks/cover.js";
 import { cheapestRoute } from "../search/index.js";
 import { movesOf, type StepBuilder } from "./builder.js";
 import { argumentFacts, type Facts, sameValue, toolOf } from "./facts.js";
-import { holdingsOf } from "./knowledge.js";
+import { holdingsOf } from "./holdings.js";
 import type { Errand } from "./reroute.js";
 import { factRead, type Replacement } from "./rewire.js";
 import { subjectOf } from "./subject.js";

@@ -1,6 +1,6 @@
-import { type FailureRecord, type GoalState, isDead, isUnstarted } from "../memory/task.js";
-import { BestEffort } from "../planner/best-effort.js";
-import type { Visit } from "./visit.js";
+import { type FailureRecord, type GoalState, isDead, isUnstarted } from "../../memory/task.js";
+import { BestEffort } from "../../planner/best-effort.js";
+import type { Visit } from "../visit.js";
 
 function whySkipped({ abandoned }: GoalState, cause: FailureRecord | undefined): string {
   if (abandoned) return "its goal was abandoned";
@@ -8,7 +8,7 @@ function whySkipped({ abandoned }: GoalState, cause: FailureRecord | undefined):
 }
 
 /** Best effort for every goal that has no detour: a default stands in, or the step and its dependants go. */
-export function settle(visit: Visit): void {
+export function makeBestEffort(visit: Visit): void {
   const { ledger } = visit;
   const goals = [...ledger.goals.values()].filter(({ verdict }) => verdict !== undefined);
   const effort = new BestEffort(visit);

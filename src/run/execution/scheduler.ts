@@ -1,13 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import TinyQueue from "tinyqueue";
-import { Stop } from "../core/errors.js";
-import type { Call, Task } from "../memory/task.js";
-import { CUT_SHORT } from "../resilience/faults.js";
-import type { Wait } from "./admission.js";
+import { Stop } from "../../core/errors.js";
+import type { Call, Task } from "../../memory/task.js";
+import { CUT_SHORT } from "../../resilience/faults.js";
+import type { Wait } from "../admission.js";
+import { recordFault } from "../recovery/retry.js";
+import type { Visit } from "../visit.js";
 import { openTask } from "./open.js";
 import { perform } from "./perform.js";
-import { recordFault } from "./retry.js";
-import type { Visit } from "./visit.js";
 
 // Tools that answer at once never leave the microtask queue, which would starve timers and aborts.
 const CALLS_BETWEEN_BREATHS = 256;

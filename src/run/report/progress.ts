@@ -1,8 +1,8 @@
-import type { LiveStatus, Progress } from "../core/progress.js";
-import type { Toolbox } from "../core/toolbox.js";
-import type { Task } from "../memory/task.js";
-import { buildReport, reportedTasks } from "./report/build.js";
-import type { Run } from "./run.js";
+import type { LiveStatus, Progress } from "../../core/progress.js";
+import type { Toolbox } from "../../core/toolbox.js";
+import type { Task } from "../../memory/task.js";
+import type { Run } from "../run.js";
+import { buildReport, reportedTasks } from "./build.js";
 
 function liveStatus({ status, calls }: Task): LiveStatus | undefined {
   if (status === "pending" || status === "slipped") return "pending";

@@ -1,17 +1,17 @@
-import type { Fault } from "../core/fault.js";
-import { isRecord } from "../core/json.js";
-import { toJson } from "../core/to-json.js";
-import { type Tool, withDefaults } from "../core/toolbox.js";
-import type { Call, Task } from "../memory/task.js";
-import { diagnose } from "../resilience/classify.js";
-import { DeadlineError, sleep, withDeadline } from "../resilience/deadline.js";
-import type { Result } from "../resilience/inspect.js";
-import { forgetCall, runningCall } from "../resilience/late.js";
-import { idOf } from "./call-id.js";
+import type { Fault } from "../../core/fault.js";
+import { isRecord } from "../../core/json.js";
+import { toJson } from "../../core/to-json.js";
+import { type Tool, withDefaults } from "../../core/toolbox.js";
+import type { Call, Task } from "../../memory/task.js";
+import { diagnose } from "../../resilience/classify.js";
+import { DeadlineError, sleep, withDeadline } from "../../resilience/deadline.js";
+import type { Result } from "../../resilience/inspect.js";
+import { forgetCall, runningCall } from "../../resilience/late.js";
+import { idOf } from "../call-id.js";
+import { callbackInfo, infoOf } from "../step-info.js";
+import { tracedTrait } from "../trace.js";
+import type { Visit } from "../visit.js";
 import { canAskPerson, recordFault, retryDelayOf } from "./retry.js";
-import { callbackInfo, infoOf } from "./step-info.js";
-import { tracedTrait } from "./trace.js";
-import type { Visit } from "./visit.js";
 
 const LONGEST_GRACE_MS = 3000;
 

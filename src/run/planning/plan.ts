@@ -1,17 +1,17 @@
-import { Stop, UserError } from "../core/errors.js";
-import { scan } from "../core/references.js";
-import type { Failure } from "../core/shapes.js";
-import { listProblems } from "../core/validate.js";
-import { lookupFor } from "../memory/expand.js";
-import type { Ledger } from "../memory/ledger.js";
-import { isUnstarted, type Task } from "../memory/task.js";
-import { type AcceptedPlan, vetPlan } from "../planner/checks/plan.js";
-import type { Knowledge, PlanRequest, Slip } from "../planner/seam.js";
-import { askPlanners } from "./ask.js";
+import { Stop, UserError } from "../../core/errors.js";
+import { scan } from "../../core/references.js";
+import type { Failure } from "../../core/shapes.js";
+import { listProblems } from "../../core/validate.js";
+import { lookupFor } from "../../memory/expand.js";
+import type { Ledger } from "../../memory/ledger.js";
+import { isUnstarted, type Task } from "../../memory/task.js";
+import { type AcceptedPlan, vetPlan } from "../../planner/checks/plan.js";
+import type { Knowledge, PlanRequest, Slip } from "../../planner/seam.js";
+import { skipWithDependants } from "../skip.js";
+import type { Visit } from "../visit.js";
+import { askPlanners } from "./ask-planners.js";
 import { commonRequest } from "./requests.js";
 import { revise } from "./revise.js";
-import { skipWithDependants } from "./skip.js";
-import type { Visit } from "./visit.js";
 
 /** Checks the input's own plan. */
 export async function vetUserPlan(known: Knowledge): Promise<AcceptedPlan> {

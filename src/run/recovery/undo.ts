@@ -1,15 +1,15 @@
-import { withDefaults } from "../core/toolbox.js";
-import type { Call, GoalState, Task } from "../memory/task.js";
-import { finishedWrites, hasDoubt, otherUser } from "../planner/undoable.js";
-import { retryDelay } from "../resilience/backoff.js";
-import { sleep, withDeadline } from "../resilience/deadline.js";
-import { mayRetry } from "../resilience/effects.js";
-import { diagnoseWith, thrownFault } from "../resilience/faults.js";
-import { idOf } from "./call-id.js";
-import { goalReport } from "./report/goals.js";
-import { callbackInfo } from "./step-info.js";
-import { tracedTrait } from "./trace.js";
-import type { Visit } from "./visit.js";
+import { withDefaults } from "../../core/toolbox.js";
+import type { Call, GoalState, Task } from "../../memory/task.js";
+import { finishedWrites, hasDoubt, otherUser } from "../../planner/undoable.js";
+import { retryDelay } from "../../resilience/backoff.js";
+import { sleep, withDeadline } from "../../resilience/deadline.js";
+import { mayRetry } from "../../resilience/effects.js";
+import { diagnoseWith, thrownFault } from "../../resilience/faults.js";
+import { idOf } from "../call-id.js";
+import { goalReport } from "../report/goals.js";
+import { callbackInfo } from "../step-info.js";
+import { tracedTrait } from "../trace.js";
+import type { Visit } from "../visit.js";
 
 function flag(visit: Visit, { step }: Task, kind: string, what: string): void {
   visit.flag({ kind, message: `"${step.id}" (${step.tool}) ${what}`, goal: step.goal, step: step.id });

@@ -1,12 +1,18 @@
-import { isRecord } from "../core/json.js";
-import type { DetourReport } from "../core/report.js";
-import { type Detour, type Failure, isWrite, type Step } from "../core/shapes.js";
-import { listProblems } from "../core/validate.js";
-import { failureOf, redactFailure } from "../memory/failure-log.js";
-import { type FailureRecord, type GoalState, isInDoubt, isUnfinished, isUnstarted } from "../memory/task.js";
-import { ownFailures, type Trouble, troubleOf, upstreamOf } from "../memory/trouble.js";
-import { BestEffort } from "../planner/best-effort.js";
-import { type AcceptedDetour, vetDetour } from "../planner/checks/detour.js";
+import { isRecord } from "../../core/json.js";
+import type { DetourReport } from "../../core/report.js";
+import { type Detour, type Failure, isWrite, type Step } from "../../core/shapes.js";
+import { listProblems } from "../../core/validate.js";
+import { failureOf, redactFailure } from "../../memory/failure-log.js";
+import {
+  type FailureRecord,
+  type GoalState,
+  isInDoubt,
+  isUnfinished,
+  isUnstarted,
+} from "../../memory/task.js";
+import { ownFailures, type Trouble, troubleOf, upstreamOf } from "../../memory/trouble.js";
+import { BestEffort } from "../../planner/best-effort.js";
+import { type AcceptedDetour, vetDetour } from "../../planner/checks/detour.js";
 import {
   type BenefitOf,
   benefits,
@@ -14,14 +20,14 @@ import {
   costOf,
   detourBudget,
   exceeds,
-} from "../planner/cost-gate.js";
-import { supplierFor } from "../planner/results.js";
-import { type DetourRequest, HOST, type Planner } from "../planner/seam.js";
-import { askPlanners, type Judgement } from "./ask.js";
-import { type CommonRequest, commonRequest } from "./requests.js";
-import { revise } from "./revise.js";
-import { traced, withStep } from "./trace.js";
-import type { Visit } from "./visit.js";
+} from "../../planner/cost-gate.js";
+import { supplierFor } from "../../planner/results.js";
+import { type DetourRequest, HOST, type Planner } from "../../planner/seam.js";
+import { askPlanners, type Judgement } from "../planning/ask-planners.js";
+import { type CommonRequest, commonRequest } from "../planning/requests.js";
+import { revise } from "../planning/revise.js";
+import { traced, withStep } from "../trace.js";
+import type { Visit } from "../visit.js";
 
 interface Round {
   visit: Visit;

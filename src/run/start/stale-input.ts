@@ -1,7 +1,7 @@
 import type { BaseMessage } from "@langchain/core/messages";
-import { digest } from "../core/digest.js";
-import { isRecord } from "../core/json.js";
-import type { RunInput } from "../memory/entries.js";
+import { digest } from "../../core/digest.js";
+import { isRecord } from "../../core/json.js";
+import type { RunInput } from "../../memory/entries.js";
 
 const FIELDS = ["objective", "goals", "plan"] as const;
 const KEY = "detour_input";

@@ -1,5 +1,5 @@
-import { isRecord } from "../core/json.js";
-import { alarmIn } from "./silent-words.js";
+import { isRecord } from "../../core/json.js";
+import { alarmIn } from "./words.js";
 
 /** What a page or an envelope says, in the shape of an error, so that it can be read like one. */
 export interface Complaint {

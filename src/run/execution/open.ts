@@ -1,11 +1,11 @@
-import { isWrite } from "../core/shapes.js";
-import { expand } from "../memory/expand.js";
-import type { Ledger } from "../memory/ledger.js";
-import type { GoalState, Task } from "../memory/task.js";
-import { downstreamOf } from "../memory/trouble.js";
-import { canAskPerson } from "./retry.js";
-import { skipWithDependants } from "./skip.js";
-import type { Visit } from "./visit.js";
+import { isWrite } from "../../core/shapes.js";
+import { expand } from "../../memory/expand.js";
+import type { Ledger } from "../../memory/ledger.js";
+import type { GoalState, Task } from "../../memory/task.js";
+import { downstreamOf } from "../../memory/trouble.js";
+import { canAskPerson } from "../recovery/retry.js";
+import { skipWithDependants } from "../skip.js";
+import type { Visit } from "../visit.js";
 
 /** Why the task is of no more use to its goal. A write that must not happen is skipped whoever else waits for it. */
 function whyPointless(

@@ -1,10 +1,10 @@
-import type { Json } from "../core/json.js";
-import { parsePath, referencesOf, walk } from "../core/references.js";
-import { isWrite } from "../core/shapes.js";
-import type { ToolInfo } from "../core/toolbox.js";
-import type { Ledger } from "../memory/ledger.js";
-import type { Task } from "../memory/task.js";
-import { factRead } from "../planner/route/rewire.js";
+import type { Json } from "../../core/json.js";
+import { parsePath, referencesOf, walk } from "../../core/references.js";
+import { isWrite } from "../../core/shapes.js";
+import type { ToolInfo } from "../../core/toolbox.js";
+import type { Ledger } from "../../memory/ledger.js";
+import type { Task } from "../../memory/task.js";
+import { factRead } from "../../planner/route/rewire.js";
 
 /**
  * Says so if the result lacks a fact that the tool `provides` and the plan counts on. That is the tool's

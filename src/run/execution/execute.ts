@@ -1,9 +1,9 @@
-import { hasTrouble } from "../memory/trouble.js";
+import { hasTrouble } from "../../memory/trouble.js";
+import { runUndos } from "../recovery/undo.js";
+import type { Visit } from "../visit.js";
 import { mustWaitAgain } from "./open.js";
-import { ask, nextToAsk, takeAnswer } from "./pause.js";
+import { nextToAsk, pauseFor, takeAnswer } from "./pause.js";
 import { drain } from "./scheduler.js";
-import { runUndos } from "./undo.js";
-import type { Visit } from "./visit.js";
 
 /** Runs the plan as far as it goes. It pauses for a person only when no other work is left. */
 export async function execute(visit: Visit, at: number): Promise<void> {
@@ -17,5 +17,6 @@ export async function execute(visit: Visit, at: number): Promise<void> {
   }
   visit.record({ type: "drained" });
   const waiting = ledger.halted ? [] : nextToAsk(ledger);
-  if (waiting.length > 0 && !hasTrouble(ledger) && ledger.slips.length === 0) await ask(visit, waiting, at);
+  if (waiting.length > 0 && !hasTrouble(ledger) && ledger.slips.length === 0)
+    await pauseFor(visit, waiting, at);
 }

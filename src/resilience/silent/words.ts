@@ -1,4 +1,4 @@
-import { anyOf } from "./classify/reading.js";
+import { anyOf } from "../classify/reading.js";
 
 /** How surely a short text announces a failure: `weak` words, such as "Error" or "500", also name subjects. */
 export type Alarm = "strong" | "weak" | undefined;

@@ -1,19 +1,19 @@
 import { isGraphInterrupt } from "@langchain/langgraph";
-import { Misuse, Stop, UserError } from "../core/errors.js";
-import type { Fault } from "../core/fault.js";
-import { isRecord } from "../core/json.js";
-import { toJson } from "../core/to-json.js";
-import type { Tool } from "../core/toolbox.js";
-import type { Call, Task } from "../memory/task.js";
-import { THINK, unsummarised } from "../planner/model/think.js";
-import type { Outcome } from "../resilience/attempt.js";
-import { DeadlineError } from "../resilience/deadline.js";
-import { badResult, CUT_SHORT } from "../resilience/faults.js";
-import type { Result } from "../resilience/inspect.js";
-import { idOf } from "./call-id.js";
-import { missingFact } from "./promised.js";
-import { recordFault } from "./retry.js";
-import type { Visit } from "./visit.js";
+import { Misuse, Stop, UserError } from "../../core/errors.js";
+import type { Fault } from "../../core/fault.js";
+import { isRecord } from "../../core/json.js";
+import { toJson } from "../../core/to-json.js";
+import type { Tool } from "../../core/toolbox.js";
+import type { Call, Task } from "../../memory/task.js";
+import { THINK, unsummarised } from "../../planner/model/think.js";
+import type { Outcome } from "../../resilience/attempt.js";
+import { DeadlineError } from "../../resilience/deadline.js";
+import { badResult, CUT_SHORT } from "../../resilience/faults.js";
+import type { Result } from "../../resilience/inspect.js";
+import { idOf } from "../call-id.js";
+import { recordFault } from "../recovery/retry.js";
+import type { Visit } from "../visit.js";
+import { missingFact } from "./missing-fact.js";
 
 /** One attempt that has been made. */
 export interface Made {

@@ -1,7 +1,7 @@
-import { anyOf } from "./classify/reading.js";
-import type { Complaint } from "./silent-envelope.js";
-import { type Outline, outlineOf, plainText } from "./silent-markup.js";
-import { type Alarm, alarmIn, mentionsTrouble, STATUS } from "./silent-words.js";
+import { anyOf } from "../classify/reading.js";
+import type { Complaint } from "./envelope.js";
+import { type Outline, outlineOf, plainText } from "./markup.js";
+import { type Alarm, alarmIn, mentionsTrouble, STATUS } from "./words.js";
 
 const PAGE = /^\s*<(?:!doctype html|!--|\?xml|(?:html|head|body|title|meta|h[12]|center)[\s>])/i;
 const XML_ERROR = /^\s*(?:<\?xml[^<>]*>\s*)?<Error(?:Response)?[\s>]/;

@@ -1,11 +1,11 @@
-import { frozen } from "../core/json.js";
-import type { Failure } from "../core/shapes.js";
-import type { ToolInfo } from "../core/toolbox.js";
-import { failureOf } from "../memory/failure-log.js";
-import type { Task } from "../memory/task.js";
-import { type DetourRequest, type FinishedStep, HOST, type PlanRequest } from "../planner/seam.js";
-import { serviceOf } from "./admission.js";
-import type { Visit } from "./visit.js";
+import { frozen } from "../../core/json.js";
+import type { Failure } from "../../core/shapes.js";
+import type { ToolInfo } from "../../core/toolbox.js";
+import { failureOf } from "../../memory/failure-log.js";
+import type { Task } from "../../memory/task.js";
+import { type DetourRequest, type FinishedStep, HOST, type PlanRequest } from "../../planner/seam.js";
+import { serviceOf } from "../admission.js";
+import type { Visit } from "../visit.js";
 
 export type CommonRequest = Omit<
   Pick<PlanRequest, keyof PlanRequest & keyof DetourRequest>,

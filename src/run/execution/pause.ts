@@ -1,14 +1,14 @@
 import { GraphInterrupt } from "@langchain/langgraph";
-import { canonical } from "../core/json.js";
-import { toJson } from "../core/to-json.js";
-import type { EntryOf } from "../memory/entries.js";
-import type { Ledger } from "../memory/ledger.js";
-import { uuidOf } from "../memory/shelf.js";
-import { type Review, reviewRequest, takeDecisions } from "./approval.js";
-import { idOf } from "./call-id.js";
-import { Invocation } from "./invocation.js";
-import { resumeValue, spendResumeValue } from "./pregel.js";
-import type { Visit } from "./visit.js";
+import { uuidOf } from "../../core/digest.js";
+import { canonical } from "../../core/json.js";
+import { toJson } from "../../core/to-json.js";
+import type { EntryOf } from "../../memory/entries.js";
+import type { Ledger } from "../../memory/ledger.js";
+import { type Review, reviewRequest, takeDecisions } from "../approval.js";
+import { idOf } from "../call-id.js";
+import { Invocation } from "../invocation.js";
+import { resumeValue, spendResumeValue } from "../pregel.js";
+import type { Visit } from "../visit.js";
 
 // LangGraph's own `interrupt` matches answers to questions by their order within a node, and hands the last
 // answer out again on every later resume. Here the journal says what was asked, and each answer is used once.
@@ -45,7 +45,7 @@ export async function takeAnswer(visit: Visit, at: number): Promise<void> {
 }
 
 /** Pauses the run on one interrupt. */
-export async function ask(visit: Visit, waiting: readonly Review[], at: number): Promise<never> {
+export async function pauseFor(visit: Visit, waiting: readonly Review[], at: number): Promise<never> {
   const { ledger, run, config } = visit;
   const kind = waiting[0]?.call.state === "reviewing" ? "review" : "question";
   const calls = waiting.map(({ task, call }) => idOf(task, call));

@@ -1,7 +1,7 @@
-import type { Anomaly } from "../core/report.js";
-import { isInDoubt } from "../memory/task.js";
-import { doubtAnomaly } from "./report/anomalies.js";
-import type { Run } from "./run.js";
+import type { Anomaly } from "../../core/report.js";
+import { isInDoubt } from "../../memory/task.js";
+import { doubtAnomaly } from "../report/anomalies.js";
+import type { Run } from "../run.js";
 
 const KIND = "earlierInDoubt";
 

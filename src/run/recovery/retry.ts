@@ -1,13 +1,13 @@
-import type { Fault } from "../core/fault.js";
-import { isWrite } from "../core/shapes.js";
-import { failureOf } from "../memory/failure-log.js";
-import type { Call, Task } from "../memory/task.js";
-import { retryDelay } from "../resilience/backoff.js";
-import { mayRetry } from "../resilience/effects.js";
-import { runningCall } from "../resilience/late.js";
-import { idOf } from "./call-id.js";
-import { infoOf } from "./step-info.js";
-import type { Visit } from "./visit.js";
+import type { Fault } from "../../core/fault.js";
+import { isWrite } from "../../core/shapes.js";
+import { failureOf } from "../../memory/failure-log.js";
+import type { Call, Task } from "../../memory/task.js";
+import { retryDelay } from "../../resilience/backoff.js";
+import { mayRetry } from "../../resilience/effects.js";
+import { runningCall } from "../../resilience/late.js";
+import { idOf } from "../call-id.js";
+import { infoOf } from "../step-info.js";
+import type { Visit } from "../visit.js";
 
 function askRetryOn(visit: Visit, task: Task, call: Call, fault: Fault): boolean | undefined {
   const { retry, env } = visit.setup;

@@ -1,17 +1,17 @@
 import { isGraphBubbleUp } from "@langchain/langgraph";
-import { Stop } from "../core/errors.js";
-import { asText, type Json } from "../core/json.js";
-import type { Report } from "../core/report.js";
-import { THINK } from "../planner/model/think.js";
-import { diagnose } from "../resilience/classify.js";
-import { withDeadline } from "../resilience/deadline.js";
-import { type Wording, wording } from "./answer.js";
-import { guardOutput } from "./guardrails.js";
-import { missingLine, plainAnswer } from "./report/answer.js";
-import { buildReport, summaryOf } from "./report/build.js";
-import { goalReport } from "./report/goals.js";
-import { rollBack } from "./undo.js";
-import type { Visit } from "./visit.js";
+import { Stop } from "../../core/errors.js";
+import { asText, type Json } from "../../core/json.js";
+import type { Report } from "../../core/report.js";
+import { THINK } from "../../planner/model/think.js";
+import { diagnose } from "../../resilience/classify.js";
+import { withDeadline } from "../../resilience/deadline.js";
+import { guardOutput } from "../guardrails.js";
+import { rollBack } from "../recovery/undo.js";
+import type { Visit } from "../visit.js";
+import { missingLine, plainAnswer } from "./answer.js";
+import { buildReport, summaryOf } from "./build.js";
+import { goalReport } from "./goals.js";
+import { type Wording, wording } from "./wording.js";
 
 const SHORTEST_QUOTE = 8;
 

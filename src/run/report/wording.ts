@@ -1,10 +1,10 @@
-import { Stop } from "../core/errors.js";
-import type { Summary } from "../core/report.js";
-import { writeAnswer } from "../planner/model/answer.js";
-import { BrokenOff, type ModelClient } from "../planner/model/client.js";
-import { readStructured, writeStructured } from "../planner/model/structured.js";
-import { plainAnswer } from "./report/answer.js";
-import type { Visit } from "./visit.js";
+import { Stop } from "../../core/errors.js";
+import type { Summary } from "../../core/report.js";
+import { writeAnswer } from "../../planner/model/answer.js";
+import { BrokenOff, type ModelClient } from "../../planner/model/client.js";
+import { readStructured, writeStructured } from "../../planner/model/structured.js";
+import type { Visit } from "../visit.js";
+import { plainAnswer } from "./answer.js";
 
 export interface Wording {
   text: string;

@@ -1,9 +1,9 @@
 import { isGraphBubbleUp } from "@langchain/langgraph";
-import { Stop, UserError } from "../core/errors.js";
-import { type Planner, type Rejection, Unreadable } from "../planner/seam.js";
-import { diagnose } from "../resilience/classify.js";
-import { withDeadline } from "../resilience/deadline.js";
-import type { Visit } from "./visit.js";
+import { Stop, UserError } from "../../core/errors.js";
+import { type Planner, type Rejection, Unreadable } from "../../planner/seam.js";
+import { diagnose } from "../../resilience/classify.js";
+import { withDeadline } from "../../resilience/deadline.js";
+import type { Visit } from "../visit.js";
 
 const ASKS = 3;
 

@@ -1,7 +1,7 @@
-import type { EntryOf } from "../memory/entries.js";
-import type { GoalState } from "../memory/task.js";
-import { resultStepOf } from "../planner/results.js";
-import type { Visit } from "./visit.js";
+import type { EntryOf } from "../../memory/entries.js";
+import type { GoalState } from "../../memory/task.js";
+import { resultStepOf } from "../../planner/results.js";
+import type { Visit } from "../visit.js";
 
 /** Records a plan or a detour, and then where the results of the goals that it touches now come from. */
 export function revise(visit: Visit, entry: EntryOf<"plan" | "detour">): void {
