@@ -43,7 +43,7 @@ const ErrorHandlersSchema = z.strictObject(
   >,
 );
 
-const OptionsSchema = z.strictObject({
+export const OptionsSchema = z.strictObject({
   name: z.string().min(1).default("detour-planner"),
   description: z.string().optional(),
   tools: z
