@@ -103,6 +103,16 @@ export function asLiteral<T extends Json>(data: T): T {
   return mapStrings(data, (text) => text.replaceAll("{{", "\\{{")) as T;
 }
 
+function partOf(whole: NonNullable<Json>, segment: Exclude<Segment, { every: true }>): Json | undefined {
+  if (typeof segment === "object") {
+    return Array.isArray(whole) || typeof whole === "string"
+      ? whole.slice(segment.from, segment.to)
+      : undefined;
+  }
+  if (typeof segment === "number" && Array.isArray(whole)) return whole.at(segment);
+  return typeof whole === "object" && Object.hasOwn(whole, segment) ? Reflect.get(whole, segment) : undefined;
+}
+
 /** The part of `value` at `path`, or undefined. A string that spells JSON can be walked too. */
 export function walk(value: Json | undefined, path: readonly Segment[]): Json | undefined {
   let here = value;
@@ -113,14 +123,14 @@ export function walk(value: Json | undefined, path: readonly Segment[]): Json | 
       const parts = Array.isArray(here) ? here.map((part) => walk(part, path.slice(at + 1))) : [undefined];
       return parts.includes(undefined) ? undefined : (parts as Json[]);
     }
-    if (typeof segment === "object") {
-      here =
-        Array.isArray(here) || typeof here === "string" ? here.slice(segment.from, segment.to) : undefined;
-    } else if (typeof segment === "number" && Array.isArray(here)) here = here.at(segment);
-    else if (typeof here === "object" && Object.hasOwn(here, segment)) here = Reflect.get(here, segment);
-    else return undefined;
+    here = partOf(here, segment);
   }
   return here;
+}
+
+/** `walk` along a path as a tool's `provides` spells it. */
+export function valueAt(value: Json | undefined, path: string): Json | undefined {
+  return walk(value, parsePath(path) ?? []);
 }
 
 export type Lookup = (reference: Reference) => Json | undefined;

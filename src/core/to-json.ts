@@ -64,3 +64,9 @@ export function toJson(source: unknown, maxBytes: number = Infinity): Converted 
     return { problem: `cannot be read as JSON (${error instanceof Error ? error.message : "it threw"})` };
   }
 }
+
+/** The copy alone, or null for a value that cannot be copied. */
+export function jsonOrNull(source: unknown, maxBytes?: number): Json {
+  const copy = toJson(source, maxBytes);
+  return "value" in copy ? copy.value : null;
+}

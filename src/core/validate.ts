@@ -31,6 +31,14 @@ export function pathText(root: string, path: readonly PropertyKey[]): string {
   return `${root}${text}`.replace(/^\./, "");
 }
 
+/** Each of a schema's issues as `root.path: message`. */
+export function issueLines(
+  root: string,
+  issues: readonly { path: readonly PropertyKey[]; message: string }[],
+): string[] {
+  return issues.map(({ path, message }) => `${pathText(root, path)}: ${message}`);
+}
+
 function brief(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.slice(0, 40));
   if (Array.isArray(value)) return "an array";

@@ -7,6 +7,7 @@ import { Misuse, ToolFailure, UserError } from "../core/errors.js";
 import { clip } from "../core/json.js";
 import type { Report } from "../core/report.js";
 import type { Effect } from "../core/shapes.js";
+import { isWrite } from "../core/shapes.js";
 import { DetourError } from "../core/strict.js";
 import { withTraits } from "../core/traits.js";
 import { parseUserValue } from "../core/validate.js";
@@ -32,7 +33,7 @@ const ArgsSchema = z.object({
 function effectOf({ toolbox }: Setup): Effect | undefined {
   const effects = [...toolbox.values()].map(({ info }) => info.effect);
   if (effects.every((effect) => effect === "read")) return "read";
-  return effects.some((effect) => effect === "write" || effect === "idempotent") ? "write" : undefined;
+  return effects.some(isWrite) ? "write" : undefined;
 }
 
 function checkDepth(parent: Visit | undefined, name: string): void {

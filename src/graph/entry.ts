@@ -3,7 +3,7 @@ import { isCommand, type LangGraphRunnableConfig } from "@langchain/langgraph";
 import { UserError } from "../core/errors.js";
 import { isRecord } from "../core/json.js";
 import { jsonSchemaOf, parseWith, propertiesOf, type UserSchema } from "../core/user-schema.js";
-import { nearest, pathText } from "../core/validate.js";
+import { issueLines, nearest } from "../core/validate.js";
 import { textOf } from "../planner/model/message.js";
 import { checkRunnable, INPUT_KEYS, readInput } from "../run/input.js";
 import type { Setup } from "../run/setup.js";
@@ -63,7 +63,7 @@ export async function checkedContext(
   const given = { ...Object.fromEntries(older), ...config?.context };
   const parsed = await parseWith(schema, given);
   if ("value" in parsed) return { ...given, ...(parsed.value as object) };
-  const problems = parsed.issues.map(({ path, message }) => `${pathText("context", path)}: ${message}`);
+  const problems = issueLines("context", parsed.issues);
   throw new UserError(
     `The context misses contextSchema (${problems.join("; ")}). Pass it as invoke(input, { context }).`,
   );

@@ -1,85 +1,8 @@
-import type { Fault } from "../core/fault.js";
 import { asLiteral } from "../core/references.js";
-import { isWrite } from "../core/shapes.js";
+import { endCall, revive } from "./apply-task.js";
 import type { EntryOf } from "./entries.js";
-import { elementsOf, expand } from "./expand.js";
 import type { Ledger } from "./ledger.js";
-import { type Call, failedCalls, isInDoubt, type Task } from "./task.js";
-
-// A failure lists its goal's finished steps. Unbounded, the log would grow with the square of the steps.
-const MOST_COMPLETED = 100;
-
-/** Lets dependants run on whatever the task's calls have produced. */
-export function publish(ledger: Ledger, task: Task): void {
-  const elements = elementsOf(ledger, task);
-  const [only] = elements;
-  if (!task.result) ledger.finished.push(task);
-  if (task.step.forEach) {
-    const hasArtifacts = elements.some(({ artifact }) => artifact !== undefined);
-    const artifact = hasArtifacts ? elements.map((part) => part.artifact ?? null) : undefined;
-    task.result = { value: elements.map(({ value }) => value ?? null), artifact };
-  } else task.result = { value: only?.value ?? null, artifact: only?.artifact };
-  if (task.status === "done") ledger.goal(task.step.goal).finished.push(task);
-}
-
-function fail(ledger: Ledger, task: Task, failed: [Call, ...Call[]], at: number): void {
-  const goal = ledger.goal(task.step.goal);
-  const call = failed.find(({ fault }) => fault?.mayHaveApplied) ?? failed[0];
-  const own = call.fault as Fault;
-  const numbers = failed.slice(0, 20).map(({ element }) => element);
-  const which = `${failed.length} of ${task.calls.size} elements failed (at ${numbers.join(", ")}): `;
-  task.status = "failed";
-  task.failure = {
-    id: `f${ledger.failures.size + 1}`,
-    task,
-    call,
-    fault: task.step.forEach ? { ...own, message: which + own.message } : own,
-    completed: goal.finished.slice(-MOST_COMPLETED).map(({ step }) => step.id),
-    at,
-    open: true,
-    mended: false,
-  };
-  task.cause = task.failure;
-  ledger.failures.set(task.failure.id, task.failure);
-  goal.holds.add(task);
-  goal.inDoubt ||= isWrite(task.effect) && isInDoubt(task);
-}
-
-function closeIfSettled(ledger: Ledger, task: Task): void {
-  if (task.unsettledCalls > 0) return;
-  const [first, ...others] = failedCalls(task);
-  if (first) fail(ledger, task, [first, ...others], task.lastFaultAt ?? 0);
-  else {
-    task.status = "done";
-    publish(ledger, task);
-  }
-}
-
-export function applyOpen(ledger: Ledger, entry: EntryOf<"open">): void {
-  const task = ledger.task(entry.task);
-  const calls = expand(ledger, task);
-  if (!Array.isArray(calls)) throw new Error(`The run's journal opens "${task.step.id}" before its inputs`);
-  for (const { element, args, unresolved } of calls) {
-    const counts = { attempts: 0, faults: 0, cost: 0, lastCost: 0, ms: 0 };
-    task.calls.set(element, {
-      element,
-      args,
-      unresolved: unresolved?.text,
-      state: "ready",
-      answers: [],
-      ...counts,
-    });
-  }
-  for (const id of task.dependencies) {
-    const input = ledger.current.get(id);
-    task.onDefault ||= input?.onDefault === true;
-    task.partial ||= input?.partial === true;
-  }
-  task.inputs = ledger.inputsOf(task);
-  task.status = "running";
-  task.unsettledCalls = calls.length;
-  closeIfSettled(ledger, task);
-}
+import type { Call, Task } from "./task.js";
 
 function count(ledger: Ledger, call: Call, attempts: 1 | -1): void {
   if (call.attempts === (attempts === 1 ? 0 : 1)) ledger.stepsStarted += attempts;
@@ -87,17 +10,6 @@ function count(ledger: Ledger, call: Call, attempts: 1 | -1): void {
   call.cost += attempts * call.lastCost;
   ledger.usage.toolCalls += attempts;
   ledger.usage.cost += attempts * call.lastCost;
-}
-
-/** A late result takes back the failure of its call. What was skipped because of it stays skipped. */
-function revive(ledger: Ledger, task: Task): void {
-  const goal = ledger.goal(task.step.goal);
-  goal.inDoubt = goal.tasks.some((one) => isWrite(one.effect) && isInDoubt(one));
-  if (!task.failure || failedCalls(task).length > 0) return;
-  task.failure.open = false;
-  goal.holds.delete(task);
-  task.status = "done";
-  publish(ledger, task);
 }
 
 function applyResult(
@@ -111,7 +23,12 @@ function applyResult(
   Object.assign(call, { state: "done", value, artifact, ms: call.ms + ms, sequence: ledger.ended++ });
   if (call.attempts > 0) ledger.history.finished(task, call);
   if (before === "failed") revive(ledger, task);
-  else settleCall(ledger, task);
+  else endCall(ledger, task);
+}
+
+function stateAfter({ retryAt, settleAt }: EntryOf<"fault">): Call["state"] {
+  if (retryAt !== undefined) return "ready";
+  return settleAt === undefined ? "failed" : "settling";
 }
 
 function applyFault(ledger: Ledger, task: Task, call: Call, entry: EntryOf<"fault">): void {
@@ -123,19 +40,14 @@ function applyFault(ledger: Ledger, task: Task, call: Call, entry: EntryOf<"faul
   call.faults += 1;
   call.ms += entry.ms;
   call.retryAt = entry.retryAt ?? entry.settleAt;
-  call.state = entry.retryAt !== undefined ? "ready" : entry.settleAt !== undefined ? "settling" : "failed";
+  call.state = stateAfter(entry);
   if (call.state !== "failed") return;
   task.lastFaultAt = entry.at;
   call.sequence = ledger.ended++;
   if (call.attempts > 0)
     ledger.history.failed(task, call, (earlierCall) => ledger.writesSince(task, earlierCall));
   if (call.fault.kind === "denied") ledger.goal(task.step.goal).denied = true;
-  settleCall(ledger, task);
-}
-
-function settleCall(ledger: Ledger, task: Task): void {
-  task.unsettledCalls -= 1;
-  closeIfSettled(ledger, task);
+  endCall(ledger, task);
 }
 
 type CallEntry = EntryOf<

@@ -1,27 +1,43 @@
 import { addTo } from "../core/lists.js";
 import { dependenciesOf } from "../core/references.js";
 import { type Goal, isWrite } from "../core/shapes.js";
-import { publish } from "./apply-call.js";
+import { publish } from "./apply-task.js";
 import { queueUndo } from "./apply-undo.js";
 import type { EntryOf, Revision, TaskSpec } from "./entries.js";
 import { elementsOf } from "./expand.js";
 import type { Ledger } from "./ledger.js";
 import { type FailureRecord, type GoalState, isUnfinished, isUnstarted, type Task } from "./task.js";
 
+function newGoal(goal: Goal, rank: number): GoalState {
+  return {
+    goal,
+    rank,
+    tasks: [],
+    agenda: [],
+    finished: [],
+    holds: new Set(),
+    taken: [],
+    detours: 0,
+    detourCost: 0,
+    partial: false,
+    inDoubt: false,
+    abandoned: false,
+    denied: false,
+    undoFailed: false,
+    rolledBack: false,
+  };
+}
+
 export function mergeGoal(ledger: Ledger, goal: Goal): void {
   const known = ledger.goals.get(goal.id);
   if (known) known.goal = goal;
-  else {
-    const lists = { tasks: [], agenda: [], finished: [], taken: [], holds: new Set<Task>() };
-    const marks = { detours: 0, detourCost: 0, partial: false, inDoubt: false, abandoned: false };
-    ledger.goals.set(goal.id, { goal, rank: ledger.goals.size, ...lists, ...marks });
-  }
+  else ledger.goals.set(goal.id, newGoal(goal, ledger.goals.size));
 }
 
 /** Closes a task's failure. Dependants of a `forEach` step then run on its finished elements. */
-export function closeFailure(ledger: Ledger, task: Task): void {
-  if (!task.failure?.open) return;
-  task.failure.open = false;
+export function closeFailure(ledger: Ledger, task: Task, state: "mended" | "closed"): void {
+  if (task.failure?.state !== "open") return;
+  task.failure.state = state;
   ledger.goal(task.step.goal).holds.delete(task);
   if (task.result || elementsOf(ledger, task).length === 0) return;
   task.partial = true;
@@ -38,7 +54,7 @@ function addTask(ledger: Ledger, goal: GoalState, spec: TaskSpec): Task {
     dependencies: dependenciesOf(spec.step),
     status: "pending",
     calls: new Map(),
-    unsettledCalls: 0,
+    callsToEnd: 0,
     onDefault: false,
     partial: false,
   };
@@ -55,10 +71,7 @@ function retire(ledger: Ledger, goal: GoalState, task: Task, cause: FailureRecor
     task.status = "dropped";
     task.cause = cause;
     goal.holds.delete(task);
-  } else if (task.failure) {
-    task.failure.mended = true;
-    closeFailure(ledger, task);
-  }
+  } else closeFailure(ledger, task, "mended");
 }
 
 export function unopen(task: Task): void {
@@ -80,8 +93,20 @@ function applyDistrust(
   }
 }
 
+/** Numbers the goal's unstarted steps, and chains its writes in the order listed. */
+function orderAgenda(goal: GoalState): void {
+  let previousWrite: Task | undefined;
+  for (const [at, task] of goal.agenda.entries()) {
+    if (isUnstarted(task)) task.position = goal.finished.length + at;
+    if (!isWrite(task.effect)) continue;
+    Object.assign(task, { previousWrite, nextWrite: undefined });
+    if (previousWrite) previousWrite.nextWrite = task;
+    previousWrite = task;
+  }
+}
+
 /** `cause` is the failure that a detour answers. */
-export function applyRevision(ledger: Ledger, revision: Revision, cause?: FailureRecord): void {
+function applyRevision(ledger: Ledger, revision: Revision, cause?: FailureRecord): void {
   ledger.drained &&= revision.agendas.length === 0;
   queueUndo(ledger, revision.undo ?? []);
   applyDistrust(ledger, revision, cause);
@@ -98,14 +123,7 @@ export function applyRevision(ledger: Ledger, revision: Revision, cause?: Failur
     goal.agenda = steps.map((step) =>
       typeof step === "number" ? ledger.task(step) : addTask(ledger, goal, step),
     );
-    let previousWrite: Task | undefined;
-    for (const [at, task] of goal.agenda.entries()) {
-      if (isUnstarted(task)) task.position = goal.finished.length + at;
-      if (!isWrite(task.effect)) continue;
-      Object.assign(task, { previousWrite, nextWrite: undefined });
-      if (previousWrite) previousWrite.nextWrite = task;
-      previousWrite = task;
-    }
+    orderAgenda(goal);
   }
 }
 
@@ -115,4 +133,38 @@ export function applyResults(ledger: Ledger, { results }: EntryOf<"results">): v
     goal.resultStep = step;
     ledger.resultOf.set(step, (ledger.resultOf.get(step) ?? new Set<GoalState>()).add(goal));
   }
+}
+
+export function applyPlan(ledger: Ledger, entry: EntryOf<"plan">): void {
+  applyRevision(ledger, entry.revision);
+  ledger.planning = entry.revision.more ? "open" : "closed";
+  ledger.planned = true;
+  ledger.objected = false;
+  ledger.answer = entry.answer;
+  for (const [goal, loss] of entry.losses ?? []) {
+    ledger.goal(goal).partial = true;
+    ledger.anomalies.push({ kind: "gaveUp", message: `A later plan gives something up: ${loss}`, goal });
+  }
+}
+
+export function applyDetour(ledger: Ledger, { detour, revision, cost, partial }: EntryOf<"detour">): void {
+  const goal = ledger.goal(detour.goal);
+  const firstNew = ledger.tasks.length;
+  const failure = ledger.failures.get(detour.failure);
+  const before = goal.agenda.filter(isUnfinished);
+  applyRevision(ledger, revision, failure);
+  const special = Boolean(revision.undo ?? revision.blamed ?? revision.more);
+  const taken = failure ? [{ planner: detour.planner, failure, before, after: goal.agenda, special }] : [];
+  ledger.taken.push(...taken);
+  goal.taken.push(...taken);
+  for (const task of ledger.tasks.slice(firstNew)) {
+    // Other goals that read these steps get less than they planned on, too.
+    task.partial ||= partial && task.step.goal === detour.goal;
+    if (task.added) task.detour = ledger.detours.length;
+  }
+  goal.detours += 1;
+  goal.detourCost += cost;
+  goal.partial ||= partial;
+  ledger.detours.push(detour);
+  if (revision.more) ledger.planning = "open";
 }

@@ -1,32 +1,11 @@
-import { applyOpen, applyToCall, publish } from "./apply-call.js";
-import { applyResults, applyRevision, closeFailure, mergeGoal, unopen } from "./apply-revision.js";
+import { applyToCall } from "./apply-call.js";
+import { applyDetour, applyPlan, applyResults, closeFailure, mergeGoal, unopen } from "./apply-revision.js";
+import { applyOpen, publish } from "./apply-task.js";
 import { applyToUndo, queueUndo } from "./apply-undo.js";
 import type { Entry, EntryOf } from "./entries.js";
 import { Ledger } from "./ledger.js";
-import { failedCalls, isUnfinished } from "./task.js";
+import { failedCalls } from "./task.js";
 import { stretchesOf } from "./timeline.js";
-
-function applyDetour(ledger: Ledger, { detour, revision, cost, partial }: EntryOf<"detour">): void {
-  const goal = ledger.goal(detour.goal);
-  const firstNew = ledger.tasks.length;
-  const failure = ledger.failures.get(detour.failure);
-  const before = goal.agenda.filter(isUnfinished);
-  applyRevision(ledger, revision, failure);
-  const special = Boolean(revision.undo ?? revision.blamed ?? revision.more);
-  const taken = failure ? [{ planner: detour.planner, failure, before, after: goal.agenda, special }] : [];
-  ledger.taken.push(...taken);
-  goal.taken.push(...taken);
-  for (const task of ledger.tasks.slice(firstNew)) {
-    // Other goals that read these steps get less than they planned on, too.
-    task.partial ||= partial && task.step.goal === detour.goal;
-    if (task.added) task.detour = ledger.detours.length;
-  }
-  goal.detours += 1;
-  goal.detourCost += cost;
-  goal.partial ||= partial;
-  ledger.detours.push(detour);
-  if (revision.more) ledger.planning = "open";
-}
 
 function applyDefault(ledger: Ledger, entry: EntryOf<"default">): void {
   const task = ledger.task(entry.task);
@@ -38,7 +17,7 @@ function applyDefault(ledger: Ledger, entry: EntryOf<"default">): void {
 
 function applySettle(ledger: Ledger, entry: EntryOf<"settle">): void {
   const goal = ledger.goal(entry.goal);
-  for (const task of [...goal.holds]) closeFailure(ledger, task);
+  for (const task of [...goal.holds]) closeFailure(ledger, task, "closed");
   if (entry.resultLost) goal.resultStep = undefined;
   goal.gaveUpBecause = goal.verdict;
   goal.verdict = undefined;
@@ -58,15 +37,7 @@ export function apply(ledger: Ledger, entry: Entry): void {
       ledger.turns += 1;
       break;
     case "plan":
-      applyRevision(ledger, entry.revision);
-      ledger.planning = entry.revision.more ? "open" : "closed";
-      ledger.planned = true;
-      ledger.objected = false;
-      ledger.answer = entry.answer;
-      for (const [goal, loss] of entry.losses ?? []) {
-        ledger.goal(goal).partial = true;
-        ledger.anomalies.push({ kind: "gaveUp", message: `A later plan gives something up: ${loss}`, goal });
-      }
+      applyPlan(ledger, entry);
       break;
     case "results":
       applyResults(ledger, entry);

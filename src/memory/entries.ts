@@ -48,6 +48,14 @@ export interface Revision {
   more?: boolean;
 }
 
+/** Why a goal gets no detour. */
+export interface Verdict {
+  why: string;
+  /** There is one, but it costs too much. */
+  abandoned?: boolean;
+  inDoubt?: boolean;
+}
+
 /** Names one call: a task, and the element if the step has `forEach`. */
 export interface CallId {
   task: number;
@@ -93,7 +101,7 @@ export type Entry =
   | { type: "proposal"; detour: DetourReport }
   | { type: "detour"; detour: DetourReport; revision: Revision; cost: number; partial: boolean }
   /** No detour: the goal goes to best effort. */
-  | { type: "verdict"; goal: string; why: string; abandoned?: boolean; inDoubt?: boolean }
+  | ({ type: "verdict"; goal: string } & Verdict)
   | { type: "reorder"; goals: string[] }
   | { type: "default"; task: number; value: Json }
   | { type: "skip"; task: number; why: string; cause?: string }

@@ -90,6 +90,11 @@ export class Ledger {
     return Object.hasOwn(from, name) ? (from[name] as Json) : undefined;
   }
 
+  /** The task that yields the goal's result, as the plan stands. */
+  resultTask({ resultStep }: GoalState): Task | undefined {
+    return resultStep === undefined ? undefined : this.current.get(resultStep);
+  }
+
   /** The unstarted tasks that wait for this one, by reference, by `after` or as their goal's next write. */
   waitersOf(task: Task): Task[] {
     const byId = this.current.get(task.step.id) === task ? (this.dependants.get(task.step.id) ?? []) : [];
@@ -123,6 +128,10 @@ export class Ledger {
 
   get blocked(): boolean {
     return this.stop?.reason === "refusal" || this.stop?.reason === "guardrail";
+  }
+
+  get running(): Task[] {
+    return this.tasks.filter((task) => task.status === "running");
   }
 
   get slips(): Task[] {

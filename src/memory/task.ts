@@ -1,6 +1,6 @@
 import type { Fault } from "../core/fault.js";
 import type { Json, JsonObject } from "../core/json.js";
-import type { Goal } from "../core/shapes.js";
+import { type Goal, isWrite, type Step } from "../core/shapes.js";
 import type { TaskSpec } from "./entries.js";
 
 /** One call of a tool, through all its attempts. */
@@ -67,7 +67,7 @@ export interface Task extends TaskSpec {
   nextWrite?: Task;
   status: TaskStatus;
   calls: Map<number, Call>;
-  unsettledCalls: number;
+  callsToEnd: number;
   lastFaultAt?: number;
   /** Set once dependants can run. */
   result?: { value: Json; artifact?: Json };
@@ -94,10 +94,8 @@ export interface FailureRecord {
   fault: Fault;
   completed: string[];
   at: number;
-  /** Neither a detour nor best effort has dealt with it yet. */
-  open: boolean;
-  /** A detour took the step's place. */
-  mended: boolean;
+  /** It is `mended` once a detour takes the step's place, and `closed` by best effort or by a late result. */
+  state: "open" | "mended" | "closed";
 }
 
 /** A detour that was taken, in terms of tasks. */
@@ -111,6 +109,7 @@ export interface TakenDetour {
   special: boolean;
 }
 
+/** A goal and how it stands. Its marks are no union because they are independent: a goal can have any of them at once. */
 export interface GoalState {
   goal: Goal;
   /** Goals of lower rank get free slots first. */
@@ -130,12 +129,14 @@ export interface GoalState {
   partial: boolean;
   /** A write of this goal, or one that it depends on, may have happened. */
   inDoubt: boolean;
+  /** Its cheapest detour cost more than it is worth. */
   abandoned: boolean;
   /** One of its calls was rejected, which ends it. */
-  denied?: boolean;
-  undoFailed?: boolean;
+  denied: boolean;
+  /** A write that it was to take back still stands, or may. */
+  undoFailed: boolean;
   /** It is atomic and was not achieved, so what it did no longer counts. */
-  rolledBack?: boolean;
+  rolledBack: boolean;
   /** Why there is no detour; set while the goal waits for best effort. */
   verdict?: string;
   /** Why it last went to best effort. */
@@ -147,7 +148,7 @@ export function isUnstarted(task: Task): boolean {
 }
 
 export function isUnfinished(task: Task): boolean {
-  return isUnstarted(task) || task.status === "running" || task.failure?.open === true;
+  return isUnstarted(task) || task.status === "running" || task.failure?.state === "open";
 }
 
 /** It has no result and never will. */
@@ -175,4 +176,14 @@ export function isInDoubt(task: Task): boolean {
   return [...task.calls.values()].some(
     (call) => call.state === "started" || (call.state !== "done" && call.fault?.mayHaveApplied === true),
   );
+}
+
+/** The same, of a task that is known to write. */
+export function isWriteInDoubt(task: Task): boolean {
+  return isWrite(task.effect) && isInDoubt(task);
+}
+
+/** The arguments that the step was called with; as they are written if it has `forEach` or has not started. */
+export function argsOf({ step, calls }: Task): Step["args"] {
+  return step.forEach ? step.args : (calls.get(0)?.args ?? step.args);
 }

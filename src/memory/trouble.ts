@@ -11,7 +11,7 @@ export interface Trouble {
 }
 
 export function ownFailures(goal: GoalState): Task[] {
-  return [...goal.holds].filter((task) => task.failure?.open).sort((a, b) => a.number - b.number);
+  return [...goal.holds].filter((task) => task.failure?.state === "open").sort((a, b) => a.number - b.number);
 }
 
 /** Whether the goal's unstarted steps can be counted on: nothing of its own waits to be mended or given up. */
@@ -28,7 +28,7 @@ export function troubleOf(
   // A call that waits for a person's answer may still finish, so its goal is left as it is until then.
   if (goal.agenda.some((task) => task.status === "running")) return undefined;
   const needed = goal.agenda.filter(isUnstarted).flatMap((task) => ledger.inputsOf(task));
-  const source = goal.resultStep === undefined ? undefined : ledger.current.get(goal.resultStep);
+  const source = ledger.resultTask(goal);
   if (source && source.step.goal !== goal.goal.id) needed.push(source);
   const missing = needed.filter((task) => isDead(task) || doomed.has(task));
   const lost = [...new Set([...ownFailures(goal), ...missing])];

@@ -30,7 +30,7 @@ export function guard(setup: Setup): Node {
     return visiting(run, setup, state, config, async (visit) => {
       visit.record(invocation.adopted ? { type: "adopt" } : { type: "begin", input, at: setup.env.now() });
       for (const anomaly of earlier ? leftInDoubt(earlier) : []) visit.flag(anomaly);
-      await guardInput(visit, false);
+      await guardInput(visit, "beforePlanning");
       const cleared = [...INPUT_KEYS, "report", "structuredResponse"].map((key) => [key, undefined]);
       return { ...Object.fromEntries(cleared), failures: null };
     });

@@ -7,6 +7,6 @@ import { type Node, nodeOf } from "./node.js";
 export function planner(setup: Setup): Node {
   return nodeOf(setup, async (visit, { failures }) => {
     // No tool can start before this node ends, so none starts before these guardrails have passed.
-    await Promise.all([guardInput(visit, true), plan(visit, failures)]);
+    await Promise.all([guardInput(visit, "besidePlanning"), plan(visit, failures)]);
   });
 }

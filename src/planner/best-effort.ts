@@ -24,7 +24,7 @@ export class BestEffort {
       downstreamOf(ledger, [task]).some(({ step }) => !ledger.goal(step.goal).abandoned);
 
     for (const task of troubleOf(ledger, goal, this.doomed)?.lost ?? []) {
-      if (!task.failure?.open || task.step.goal !== goal.goal.id)
+      if (task.failure?.state !== "open" || task.step.goal !== goal.goal.id)
         queue.set(task, task.cause ?? this.doomed.get(task));
     }
     for (const task of ownFailures(goal).filter((one) => ledger.current.get(one.step.id) === one)) {
@@ -45,7 +45,7 @@ export class BestEffort {
     const affected = new Set<GoalState>();
     for (const [task, cause] of queue) {
       // What another goal lost earlier has been spread already, except into this goal.
-      const known = this.doomed.has(task) || !(isUnstarted(task) || task.failure?.open);
+      const known = this.doomed.has(task) || !(isUnstarted(task) || task.failure?.state === "open");
       this.doomed.set(task, cause);
       const waiters = known
         ? from.agenda.filter((one) => isUnstarted(one) && ledger.inputsOf(one).includes(task))

@@ -1,5 +1,5 @@
 import { canonical, type Json } from "../core/json.js";
-import { parsePath, walk } from "../core/references.js";
+import { valueAt } from "../core/references.js";
 import { isWrite } from "../core/shapes.js";
 import { addedBy, type GoalState, isInDoubt, type Task } from "../memory/task.js";
 import type { Knowledge } from "./seam.js";
@@ -41,9 +41,7 @@ export function goalDefault({ toolbox }: Knowledge, { goal, taken }: GoalState):
       info && goal.wants !== undefined && Object.hasOwn(info.provides, goal.wants)
         ? info.provides[goal.wants]
         : undefined;
-    return path === undefined || barsDefault(task) || task.step.forEach
-      ? undefined
-      : walk(fallback, parsePath(path) ?? []);
+    return path === undefined || barsDefault(task) || task.step.forEach ? undefined : valueAt(fallback, path);
   });
   return facts.find((fact) => fact !== undefined);
 }

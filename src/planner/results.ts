@@ -13,9 +13,10 @@ export interface Change {
 }
 
 /** The step, of any goal, that provides the fact that the goal wants, about what its plan was about. */
-export function supplierFor(known: Knowledge, { goal, agenda, resultStep }: GoalState): string | undefined {
+export function supplierFor(known: Knowledge, state: GoalState): string | undefined {
+  const { goal, agenda } = state;
   if (goal.wants === undefined) return undefined;
-  const before = known.ledger.current.get(resultStep ?? "");
+  const before = known.ledger.resultTask(state);
   const subject = subjectOf(known, goal, before ? [before] : []);
   // A goal that the plan gives no step of its own is meant to share another's, whatever its arguments.
   const guarded = before || agenda.length > 0 ? [goal.wants] : [];
@@ -37,7 +38,7 @@ function stays(goal: GoalState, before: Task, { firstNew, detourFor }: Change): 
 /** The id of the step that yields the goal's result, as the plan stands. */
 export function resultStepOf(known: Knowledge, goal: GoalState, change: Change): string | undefined {
   const { wants } = goal.goal;
-  const before = known.ledger.current.get(goal.resultStep ?? "");
+  const before = known.ledger.resultTask(goal);
   // In the order in which they have a claim to be the result.
   const candidates = goal.agenda.toReversed();
   if (before && stays(goal, before, change)) candidates.unshift(before);

@@ -1,7 +1,6 @@
 import { types } from "node:util";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StructuredToolInterface } from "@langchain/core/tools";
-import { isGraphBubbleUp } from "@langchain/langgraph";
 import type { Env } from "../core/env.js";
 import type { Fault } from "../core/fault.js";
 import type { JsonObject } from "../core/json.js";
@@ -10,6 +9,7 @@ import { type Effect, isWrite } from "../core/shapes.js";
 import type { Tool } from "../core/toolbox.js";
 import { variantOf } from "../core/traits.js";
 import { diagnose } from "./classify.js";
+import { isControlFlow } from "./control-flow.js";
 import { DeadlineError, withDeadline } from "./deadline.js";
 import { badResult, type Classify, diagnoseWith, thrownFault } from "./faults.js";
 import { type Inspection, inspect, type Result } from "./inspect.js";
@@ -80,7 +80,7 @@ export async function attempt(
     return { type: "result", result };
   } catch (thrown) {
     const error = safeToRead(thrown);
-    if (error instanceof Error && isGraphBubbleUp(error)) return { type: "bubble", error };
+    if (isControlFlow(error)) return { type: "bubble", error };
     const cutOff = error instanceof DeadlineError;
     if (running && isWrite(effect) && (cutOff || signal.aborted)) {
       noteRunning(

@@ -22,6 +22,11 @@ export function classifyError(error: unknown): Classification {
   return { kind, retryable, mayHaveApplied, ...(retryAfterMs === undefined ? {} : { retryAfterMs }) };
 }
 
+/** Whether a failure of this kind may pass by itself. */
+export function isPassing(kind: Classification["kind"] | undefined): boolean {
+  return kind === "transient" || kind === "rateLimited";
+}
+
 export function diagnose(error: unknown, now: number): Diagnosis {
   try {
     return diagnoseLink(toLink(error), now);
@@ -39,7 +44,7 @@ function diagnoseLink(link: Link, now: number): Diagnosis {
   const retryAfterMs = waitInFields(link, now) ?? waitInText(link);
   return {
     kind,
-    retryable: stated ?? (kind === "transient" || kind === "rateLimited"),
+    retryable: stated ?? isPassing(kind),
     mayHaveApplied: verdict.outcome !== "turnedAway",
     ...(retryAfterMs === undefined ? {} : { retryAfterMs }),
     message: describe(link),

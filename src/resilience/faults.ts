@@ -4,7 +4,7 @@ import { clip } from "../core/json.js";
 import { type Classification, type Effect, FailureKindSchema, isWrite } from "../core/shapes.js";
 import { definedOnly } from "../core/traits.js";
 import { parseUserValue } from "../core/validate.js";
-import { type Diagnosis, diagnose } from "./classify.js";
+import { type Diagnosis, diagnose, isPassing } from "./classify.js";
 
 /** The `classify` option: returns what it knows of an error, or nothing to leave it to `classifyError`. */
 export type Classify = (error: unknown) => Partial<Classification> | undefined;
@@ -30,7 +30,7 @@ export function diagnoseWith(classify: Classify | undefined, error: unknown, now
   }
   const changed = verdict.kind !== undefined && verdict.kind !== builtIn.kind;
   const byKind = changed && {
-    retryable: verdict.kind === "transient" || verdict.kind === "rateLimited",
+    retryable: isPassing(verdict.kind),
     refutesTool: verdict.kind === "auth" || verdict.kind === "quota",
   };
   return {

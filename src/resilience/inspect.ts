@@ -3,7 +3,7 @@ import { type Json, type JsonObject, parseStructure } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
 import type { Tool } from "../core/toolbox.js";
 import { schemaIssues, type UserSchema } from "../core/user-schema.js";
-import { pathText } from "../core/validate.js";
+import { issueLines } from "../core/validate.js";
 import { errorEnvelope, errorPage, type Problem, statedFailure } from "./silent.js";
 
 export interface Result {
@@ -23,7 +23,7 @@ async function outputProblem(schema: UserSchema, raw: unknown, value: Json): Pro
   const asJson = (typeof value === "string" ? parseStructure(value) : undefined) ?? value;
   const left = await schemaIssues(schema, asJson);
   if (left.length === 0) return undefined;
-  const details = left.slice(0, 5).map((issue) => `${pathText("result", issue.path)}: ${issue.message}`);
+  const details = issueLines("result", left.slice(0, 5));
   return `The result misses the tool's output schema (${details.join("; ")})`;
 }
 

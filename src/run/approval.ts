@@ -4,7 +4,7 @@ import type { Json, JsonObject } from "../core/json.js";
 import { restoreRedacted } from "../core/redact/restore.js";
 import { type Tool, withDefaults } from "../core/toolbox.js";
 import { schemaIssues } from "../core/user-schema.js";
-import { parseShape, pathText } from "../core/validate.js";
+import { issueLines, parseShape } from "../core/validate.js";
 import type { Call, Task } from "../memory/task.js";
 import { withDeadline } from "../resilience/deadline.js";
 import { neverSent } from "../resilience/faults.js";
@@ -99,7 +99,7 @@ async function editedArgs(
   ]);
   const problems = [
     ...unknown.map((name) => `there is no argument "${name}"`),
-    ...issues.map(({ path, message }) => `${pathText("args", path)}: ${message}`),
+    ...issueLines("args", issues),
   ];
   return problems.length > 0 ? `The edited arguments miss the schema (${problems.join("; ")}).` : args;
 }

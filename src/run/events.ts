@@ -2,11 +2,10 @@ import type { DetourEvent } from "../core/events.js";
 import { type Extent, preview } from "../core/preview.js";
 import type { Redactor } from "../core/redact.js";
 import type { StepReport } from "../core/report.js";
-import { isWrite } from "../core/shapes.js";
 import type { Entry } from "../memory/entries.js";
 import { failureOf, redactFailure } from "../memory/failure-log.js";
 import type { Ledger } from "../memory/ledger.js";
-import { failedCalls, isInDoubt, type Task } from "../memory/task.js";
+import { failedCalls, isWriteInDoubt, type Task } from "../memory/task.js";
 
 const BRIEF: Extent = { text: 80, items: 2, keys: 6, depth: 2 };
 
@@ -14,7 +13,7 @@ export function stepStatus(task: Task): StepReport["status"] {
   const { status } = task;
   if (status === "done" || status === "defaulted" || status === "undone" || status === "distrusted")
     return status;
-  if (isWrite(task.effect) && isInDoubt(task)) return "inDoubt";
+  if (isWriteInDoubt(task)) return "inDoubt";
   return failedCalls(task).length > 0 ? "failed" : "skipped";
 }
 

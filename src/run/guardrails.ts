@@ -1,5 +1,4 @@
 import { RunnableLambda } from "@langchain/core/runnables";
-import { isGraphBubbleUp } from "@langchain/langgraph";
 import { Stop } from "../core/errors.js";
 import type { GuardrailVerdict, OutputSubject } from "../core/guardrail.js";
 import { clip, isRecord } from "../core/json.js";
@@ -7,6 +6,7 @@ import type { Tripwire } from "../core/report.js";
 import { toJson } from "../core/to-json.js";
 import { hidden } from "../planner/model/hidden.js";
 import { diagnose } from "../resilience/classify.js";
+import { isControlFlow } from "../resilience/control-flow.js";
 import { withDeadline } from "../resilience/deadline.js";
 import type { Visit } from "./visit.js";
 
@@ -42,7 +42,7 @@ async function judge<T>(
     return verdict.tripwireTriggered ? { output: verdict.outputInfo } : undefined;
   } catch (error) {
     cut?.throwIfAborted();
-    if (error instanceof Error && isGraphBubbleUp(error)) throw error;
+    if (isControlFlow(error)) throw error;
     return { output: { error: diagnose(error, setup.env.now()).message } };
   }
 }
@@ -73,13 +73,14 @@ async function pass<T>(
   const said = tripped.output === null ? "." : `: ${clip(JSON.stringify(tripped.output), 1000)}`;
   const message = `The ${stage} guardrail "${tripped.name}" tripped${said}`;
   visit.record({ type: "stop", reason: "guardrail", message, guardrail: tripped });
-  visit.cancel(new Stop("guardrail", message));
+  visit.clock.cancel(new Stop("guardrail", message));
   return false;
 }
 
 /** Runs the input guardrails that block planning, or those that run beside it. */
-export async function guardInput(visit: Visit, parallel: boolean): Promise<void> {
+export async function guardInput(visit: Visit, when: "beforePlanning" | "besidePlanning"): Promise<void> {
   const { ledger, setup } = visit;
+  const parallel = when === "besidePlanning";
   const guardrails = setup.guardrails.input.filter(({ runInParallel = false }) => runInParallel === parallel);
   if (guardrails.length === 0 || ledger.cleared || ledger.stop?.reason === "guardrail") return;
   const { objective, facts } = ledger.input;

@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import type { BaseMessage } from "@langchain/core/messages";
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
 import { Stop } from "../core/errors.js";
@@ -9,14 +8,16 @@ import type { Limits } from "../core/settings.js";
 import type { Toolbox } from "../core/toolbox.js";
 import type { Entry } from "../memory/entries.js";
 import type { Ledger } from "../memory/ledger.js";
+import type { Task } from "../memory/task.js";
 import type { ModelClient, ModelHost } from "../planner/model/client.js";
 import { type Host, MEMORY, type Memory, type Planner } from "../planner/seam.js";
-import { diagnoseWith } from "../resilience/faults.js";
 import { Activity } from "./activity.js";
-import { modelStop, spendingOf, spentBetween } from "./budget.js";
+import { spendingOf, spentBetween } from "./budget.js";
 import { eventsOf } from "./events.js";
+import { modelHostOf } from "./planning/host.js";
 import { ancestorsSaved } from "./pregel.js";
 import type { Run } from "./run.js";
+import { RunClock } from "./run-clock.js";
 import type { Setup } from "./setup.js";
 
 /** The config key under which a child agent finds the visit that called it. */
@@ -37,9 +38,7 @@ export class Visit implements Host {
   readonly activity = new Activity();
   /** Fires when the caller aborts, or with a `Stop` when the run's time is up. */
   readonly signal: AbortSignal;
-  private readonly controller = new AbortController();
-  private readonly cancelTimer: () => void;
-  private since: number;
+  readonly clock: RunClock;
 
   constructor(
     readonly run: Run,
@@ -55,50 +54,19 @@ export class Visit implements Host {
     this.systemPrompt = setup.systemPrompt;
     this.parent = config.configurable?.[PARENT];
     this.redactor.learn(config.context);
-    this.signal = this.controller.signal;
-    setMaxListeners(0, this.signal);
-    this.since = setup.env.now();
-    this.cancelTimer = setup.env.after(
-      Math.max(0, setup.limits.timeoutMs - this.ledger.usage.ms),
-      this.timeUp,
-    );
-    if (config.signal?.aborted) this.callerAborted();
-    config.signal?.addEventListener("abort", this.callerAborted);
-  }
-
-  private readonly callerAborted = (): void => this.controller.abort(this.config.signal?.reason);
-
-  private readonly timeUp = (): void =>
-    this.controller.abort(
-      new Stop("timeout", `The run reached limits.timeoutMs (${this.setup.limits.timeoutMs}).`),
-    );
-
-  /** Time that nodes have spent on the run. Pauses do not count. */
-  get elapsed(): number {
-    return this.ledger.usage.ms + this.setup.env.now() - this.since;
-  }
-
-  /** Throws the caller's abort, or the `Stop` for a run whose time is up. */
-  checkSignal(): void {
-    // A busy event loop can hold the timer back.
-    if (this.elapsed >= this.setup.limits.timeoutMs) this.timeUp();
-    this.signal.throwIfAborted();
+    this.clock = new RunClock(run.ledger, setup, config.signal);
+    this.signal = this.clock.signal;
   }
 
   /** Throws the first stop that `check` finds in this run or one above it, and stops that run too. */
   checkBudget(check: (ledger: Ledger, limits: Limits) => Stop | undefined): void {
-    this.checkSignal();
+    this.clock.check();
     for (let visit: Visit | undefined = this; visit; visit = visit.parent) {
       const stop = check(visit.ledger, visit.setup.limits);
       if (!stop) continue;
       visit.stop(stop);
       throw stop;
     }
-  }
-
-  /** Ends the work that is under way in this visit. */
-  cancel(stop: Stop): void {
-    this.controller.abort(stop);
   }
 
   record(entry: Entry): void {
@@ -115,14 +83,13 @@ export class Visit implements Host {
   takeLate(): boolean {
     const late = this.run.late.splice(0);
     for (const entry of late) {
-      const { id, goal } = this.ledger.task(entry.task).step;
+      const task = this.ledger.task(entry.task);
       this.record(entry);
-      this.flag({
-        kind: "lateResult",
-        message: `"${id}" was given up on, but it did take effect: its result came late.`,
-        goal,
-        step: id,
-      });
+      this.flagStep(
+        task,
+        "lateResult",
+        `"${task.step.id}" was given up on, but it did take effect: its result came late.`,
+      );
     }
     return late.length > 0;
   }
@@ -144,6 +111,10 @@ export class Visit implements Host {
     this.record({ type: "anomaly", anomaly });
   }
 
+  flagStep({ step }: Task, kind: string, message: string): void {
+    this.flag({ kind, message, goal: step.goal, step: step.id });
+  }
+
   stop({ reason, message }: Stop): void {
     if (!this.ledger.halted && this.ledger.stop?.reason !== reason)
       this.record({ type: "stop", reason, message });
@@ -160,34 +131,8 @@ export class Visit implements Host {
     }
   }
 
-  /** This visit as planners see it, with its model calls under another config. */
-  hostUnder(config: LangGraphRunnableConfig): Host {
-    const { ledger, toolbox, redactor, memory, model, systemPrompt, thread } = this;
-    const modelHost = { ...this.modelHost, config };
-    const flag = (anomaly: Anomaly): void => this.flag(anomaly);
-    return { ledger, toolbox, redactor, config, memory, model, modelHost, systemPrompt, thread, flag };
-  }
-
   get modelHost(): ModelHost {
-    const { env, retry, classify } = this.setup;
-    return {
-      config: this.config,
-      signal: this.signal,
-      env,
-      retry,
-      diagnose: (error) => diagnoseWith(classify, error, env.now()),
-      beforeCall: () => this.checkBudget(modelStop),
-      onCall: ({ inputTokens, outputTokens }, { name, ms }) =>
-        this.record({ type: "modelCall", inputTokens, outputTokens, name, ms, at: env.now() }),
-      dropped: this.ledger.droppedModels,
-      drop: (label, why) => {
-        this.record({ type: "dropModel", label });
-        this.flag({
-          kind: "modelFallback",
-          message: `The model ${label} failed, so the next one took over: ${why}`,
-        });
-      },
-    };
+    return modelHostOf(this);
   }
 
   /** Resolves once a crash can lose neither the run's id nor what was recorded, so that a write may be sent. */
@@ -200,15 +145,12 @@ export class Visit implements Host {
 
   /** Makes the visit's work durable. */
   async commit(): Promise<void> {
-    const now = this.setup.env.now();
-    this.record({ type: "elapsed", ms: now - this.since });
-    this.since = now;
+    this.record({ type: "elapsed", ms: this.clock.lap() });
     await this.run.journal?.saveAsOwner();
   }
 
   release(): void {
-    this.cancelTimer();
-    this.config.signal?.removeEventListener("abort", this.callerAborted);
+    this.clock.release();
   }
 
   /** Keeps the run out of traces and logs, which serialise a tool's config. */

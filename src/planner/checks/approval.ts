@@ -14,7 +14,9 @@ function neededApproval({ toolbox }: Knowledge, { step, calls, approval }: Task)
 export function replacedEarlier(tasks: readonly Task[]): Task[] {
   return tasks.filter(
     ({ status, failure }) =>
-      status === "dropped" || status === "undone" || (failure && !failure.open && status !== "done"),
+      status === "dropped" ||
+      status === "undone" ||
+      (failure && failure.state !== "open" && status !== "done"),
   );
 }
 

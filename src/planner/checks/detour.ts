@@ -1,7 +1,7 @@
 import { type Detour, DetourSchema, isWrite, type Step } from "../../core/shapes.js";
 import type { Revision, TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
-import { isDead, isInDoubt, isUnstarted, type Task } from "../../memory/task.js";
+import { isDead, isUnstarted, isWriteInDoubt, type Task } from "../../memory/task.js";
 import { ownFailures, type Trouble } from "../../memory/trouble.js";
 import type { Knowledge } from "../seam.js";
 import { vetUndo } from "../undoable.js";
@@ -57,8 +57,7 @@ function idProblems(ledger: Ledger, step: Step, { goal, lost }: Trouble): string
       ? [`${start} is another goal's write. Keep its tool.`]
       : [];
   }
-  if (task && isWrite(task.effect) && isInDoubt(task))
-    return [`${start} may have happened and cannot be replaced.`];
+  if (task && isWriteInDoubt(task)) return [`${start} may have happened and cannot be replaced.`];
   const free = !task || isDead(task) || lost.includes(task) || task.step.goal === step.goal;
   return free ? [] : [`${start}: goal "${task.step.goal}" has a step with this id. Choose another.`];
 }

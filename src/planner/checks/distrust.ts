@@ -50,7 +50,7 @@ export function distrustOf(
       if (ledger.current.get(task.step.id) !== task) continue;
       if (isWrite(task.effect) && (sentCalls(task).length > 0 || isInDoubt(task))) found.writes.push(task);
       else if (lost.includes(task) && !isDead(task)) found.failed.push(task);
-      else if (task.failure?.open) found.elsewhere.push(task);
+      else if (task.failure?.state === "open") found.elsewhere.push(task);
       else if (task.status === "running" && [...task.calls.values()].every(({ attempts }) => attempts === 0))
         found.unsent.push(task);
       else if (task.status === "running")

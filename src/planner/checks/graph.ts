@@ -88,7 +88,7 @@ export function graphProblems(
         );
       } else if (
         task.result ||
-        (task.failure?.open && [...task.calls.values()].some((call) => call.state === "done"))
+        (task.failure?.state === "open" && [...task.calls.values()].some((call) => call.state === "done"))
       )
         continue;
       else if (isDead(task) || lost.has(task) || (isUnfinished(task) && agendas.has(task.step.goal))) {

@@ -2,6 +2,7 @@ import type { BaseMessage } from "@langchain/core/messages";
 import { referencesOf } from "../../core/references.js";
 import type { Anomaly, Summary } from "../../core/report.js";
 import type { Task } from "../../memory/task.js";
+import { argsOf } from "../../memory/task.js";
 import type { Host } from "../seam.js";
 import type { ModelClient } from "./client.js";
 import { promptOf, roomLeft } from "./conversation.js";
@@ -20,9 +21,8 @@ type Line = [label: string, value: unknown];
 
 /** The results that the answer rests on, and those that only fed other steps. */
 function resultsOf({ ledger, redactor }: Host, report: Summary): { ends: Line[]; between: Line[] } {
-  const call = ({ step, calls }: Task): string =>
-    `${step.tool}(${show(step.forEach ? step.args : calls.get(0)?.args, 200, redactor).text})`;
-  const sourceOf = (id: string): Task | undefined => ledger.current.get(ledger.goal(id).resultStep ?? "");
+  const call = (task: Task): string => `${task.step.tool}(${show(argsOf(task), 200, redactor).text})`;
+  const sourceOf = (id: string): Task | undefined => ledger.resultTask(ledger.goal(id));
   const goals = report.goals.filter(({ result }) => result !== undefined);
   const sources = new Set(goals.map(({ id }) => sourceOf(id)));
   const read = new Set(ledger.finished.flatMap(({ step }) => referencesOf(step).map(({ root }) => root)));

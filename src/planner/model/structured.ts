@@ -9,7 +9,7 @@ import {
   parseWith,
   type UserSchema,
 } from "../../core/user-schema.js";
-import { pathText } from "../../core/validate.js";
+import { issueLines } from "../../core/validate.js";
 import type { Host } from "../seam.js";
 import { answerPrompt } from "./answer.js";
 import type { ModelClient } from "./client.js";
@@ -71,10 +71,7 @@ export async function readStructured(
         issues: [{ path: [], message: String(error) }],
       }));
       if ("value" in parsed) return { value: parsed.value, text: JSON.stringify(candidate) };
-      problem ??= parsed.issues
-        .slice(0, 10)
-        .map(({ path, message }) => `${pathText("reply", path)}: ${message}`)
-        .join("; ");
+      problem ??= issueLines("reply", parsed.issues.slice(0, 10)).join("; ");
     }
   }
   return { problem: `Your reply misses the schema (${problem}).` };

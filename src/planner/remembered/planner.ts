@@ -140,7 +140,7 @@ export function memoryPlanner(options: z.input<typeof OptionsSchema> = {}): Plan
       const { failure, goal, failed, remaining, rejected, tools } = request;
       const task = host.ledger.failures.get(failure.id)?.task;
       if (
-        !task?.failure?.open ||
+        task?.failure?.state !== "open" ||
         failure.goal !== goal.id ||
         rejected.some(({ planner: name }) => name === MEMORY_PLANNER)
       )

@@ -1,4 +1,4 @@
-import { parsePath, walk } from "../../core/references.js";
+import { valueAt } from "../../core/references.js";
 import type { Goal } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import type { Task } from "../../memory/task.js";
@@ -40,7 +40,7 @@ function viability(
 
 function providedBy({ step, result }: Task, tool: ToolInfo): [string, Source][] {
   return Object.entries(step.forEach ? {} : tool.provides).flatMap(([fact, path]) => {
-    const value = walk(result?.value, parsePath(path) ?? []);
+    const value = valueAt(result?.value, path);
     const source = { template: providedAt(tool, fact, step.id), value, step: step.id };
     return result && value === undefined ? [] : [[fact, source]];
   });
@@ -72,7 +72,7 @@ export function holdingsOf(known: Knowledge, focus: Focus): Holdings {
     if (!tool || (bearing === "foreign" && !(task.failure && subject.tasks.has(task)))) continue;
     if (task.failure || (task.result && bearing === "traced" && !task.step.forEach)) spent.add(tool.name);
     // The stand-in that has failed now may have taken fewer arguments than the step that it replaced.
-    const replaced = task.failure?.mended && task.step.goal === goal.id;
+    const replaced = task.failure?.state === "mended" && task.step.goal === goal.id;
     const inherited = replaced
       ? [...argumentFacts(known, task)].filter(([, one]) => one.value !== undefined && !one.over)
       : [];

@@ -29,7 +29,7 @@ function subjectFor(errand: Errand): Subject {
 /** Whether all of the goal's unfinished steps only serve to get its wanted fact. */
 export function isRoute(errand: Errand): boolean {
   const { ledger, goal, agenda } = errand;
-  const source = ledger.current.get(ledger.goal(goal.id).resultStep ?? "");
+  const source = ledger.resultTask(ledger.goal(goal.id));
   if (goal.wants === undefined || agenda.some(({ step }) => step.forEach)) return false;
   const serving = source ? upstreamOf(ledger, [source]).add(source) : new Set<Task>();
   // Another goal's detour can leave a read with nothing to serve. One that the user planned is there on purpose.

@@ -1,5 +1,5 @@
 import { parseStructure } from "../../core/json.js";
-import { attempt, get, isError, MAX_TEXT } from "./probe.js";
+import { get, isError, MAX_TEXT, tryRead } from "./probe.js";
 
 /** What a server said, whichever client carried it. */
 export interface Body {
@@ -65,7 +65,7 @@ export function readBody(error: unknown, message: string): Body {
     }
   }
 
-  for (const place of PLACES) attempt(() => visit("error", get(error, ...place)));
+  for (const place of PLACES) tryRead(() => visit("error", get(error, ...place)));
   const start = message.indexOf("{");
   if (start >= 0) visit("error", parseStructure(message.slice(start, message.lastIndexOf("}") + 1)));
   return body;

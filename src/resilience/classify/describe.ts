@@ -1,6 +1,6 @@
 import { clip } from "../../core/json.js";
 import { flatten, type Link } from "./link.js";
-import { attempt, getText, isError } from "./probe.js";
+import { getText, isError, tryRead } from "./probe.js";
 
 const MAX_MESSAGE = 4000;
 
@@ -17,7 +17,7 @@ export function describe(error: Link): string {
 
 function partsOf(link: Link): string[] {
   const { message, status, code, body, value } = link;
-  const issues = message.startsWith("[") ? attempt(() => describeIssues(value)) : undefined;
+  const issues = message.startsWith("[") ? tryRead(() => describeIssues(value)) : undefined;
   if (issues) return [issues];
   const reason = getText(value, "statusText") || getText(value, "response", "statusText");
   const showStatus = status !== undefined && !message.includes(String(status));
@@ -47,6 +47,6 @@ function withoutMarkup(text: string): string {
 
 function fallback({ value, names }: Link): string {
   if (isError(value)) return `${names[0] ?? "Error"} with no message`;
-  const shown = attempt(() => (typeof value === "object" ? JSON.stringify(value) : String(value)));
+  const shown = tryRead(() => (typeof value === "object" ? JSON.stringify(value) : String(value)));
   return shown?.trim() ? `The value ${shown} was thrown` : "An error that could not be read";
 }

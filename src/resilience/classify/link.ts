@@ -1,6 +1,6 @@
 import { ToolFailure } from "../../core/errors.js";
 import { type Body, readBody } from "./body.js";
-import { attempt, get, getText, isError, MAX_TEXT } from "./probe.js";
+import { get, getText, isError, MAX_TEXT, tryRead } from "./probe.js";
 
 /** One error of a cause chain, read once into plain, bounded data. */
 export interface Link {
@@ -87,7 +87,7 @@ function readAlone(value: unknown): Link {
     clipped: whole.length === MAX_TEXT,
     status: statusOf(value),
     retryable: typeof retryable === "boolean" ? retryable : undefined,
-    isToolFailure: attempt(() => value instanceof ToolFailure) === true,
+    isToolFailure: tryRead(() => value instanceof ToolFailure) === true,
     body: readBody(value, message),
     causes: [],
     members: [],
@@ -114,6 +114,6 @@ function causesOf(value: unknown): unknown[] {
 
 function membersOf(link: Link): unknown[] {
   const list = get(link.value, "errors") ?? get(link.value, "graphQLErrors") ?? link.value;
-  const members = attempt(() => (Array.isArray(list) ? list.slice(0, MAX_LINKS + 1) : [])) ?? [];
+  const members = tryRead(() => (Array.isArray(list) ? list.slice(0, MAX_LINKS + 1) : [])) ?? [];
   return isNamed(link, /Aggregate|Retry/) || members.some(isError) ? members : [];
 }

@@ -12,7 +12,7 @@ export async function execute(visit: Visit, at: number): Promise<void> {
   await runUndos(visit);
   do await drain(visit);
   while (visit.takeLate());
-  for (const task of ledger.tasks.filter(({ status }) => status === "running")) {
+  for (const task of ledger.running) {
     if (mustWaitAgain(ledger, task)) visit.record({ type: "unopen", task: task.number });
   }
   visit.record({ type: "drained" });

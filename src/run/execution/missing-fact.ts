@@ -1,5 +1,5 @@
 import type { Json } from "../../core/json.js";
-import { parsePath, referencesOf, walk } from "../../core/references.js";
+import { referencesOf, valueAt } from "../../core/references.js";
 import { isWrite } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import type { Ledger } from "../../memory/ledger.js";
@@ -12,9 +12,7 @@ import { factRead } from "../../planner/route/rewire.js";
  */
 export function missingFact(ledger: Ledger, task: Task, tool: ToolInfo, value: Json): string | undefined {
   if (isWrite(task.effect) || task.step.forEach) return undefined;
-  const absent = Object.entries(tool.provides).filter(
-    ([, path]) => walk(value, parsePath(path) ?? []) === undefined,
-  );
+  const absent = Object.entries(tool.provides).filter(([, path]) => valueAt(value, path) === undefined);
   if (absent.length === 0) return undefined;
   const { id } = task.step;
   const references = ledger

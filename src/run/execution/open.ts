@@ -15,11 +15,11 @@ function whyPointless(
 ): string | undefined {
   const writes = isWrite(task.effect);
   if (writes && task.added && undoFailed) return "the write that it replaces could not be undone";
-  const why = denied
-    ? "a call of its goal was rejected"
-    : goal.atomic && gaveUpBecause && writes && "its goal is atomic and can no longer be achieved";
-  if (!why || (denied && writes)) return why || undefined;
-  return downstreamOf(ledger, [task]).every(({ step }) => step.goal === goal.id) ? why : undefined;
+  const onlyForItsGoal = (): boolean =>
+    downstreamOf(ledger, [task]).every(({ step }) => step.goal === goal.id);
+  if (denied) return writes || onlyForItsGoal() ? "a call of its goal was rejected" : undefined;
+  const inVain = writes && goal.atomic && gaveUpBecause && onlyForItsGoal();
+  return inVain ? "its goal is atomic and can no longer be achieved" : undefined;
 }
 
 /** A step none of whose calls was sent has not started, so its goal's failure holds it and a detour may replace it. */

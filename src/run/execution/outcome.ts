@@ -2,7 +2,7 @@ import { isGraphInterrupt } from "@langchain/langgraph";
 import { Misuse, Stop, UserError } from "../../core/errors.js";
 import type { Fault } from "../../core/fault.js";
 import { isRecord } from "../../core/json.js";
-import { toJson } from "../../core/to-json.js";
+import { jsonOrNull } from "../../core/to-json.js";
 import type { Tool } from "../../core/toolbox.js";
 import type { Call, Task } from "../../memory/task.js";
 import { THINK, unsummarised } from "../../planner/model/think.js";
@@ -23,10 +23,6 @@ export interface Made {
   ms: number;
 }
 
-function flag(visit: Visit, { task: { step } }: Made, kind: string, message: string): void {
-  visit.flag({ kind, message, goal: step.goal, step: step.id });
-}
-
 function recordResult(visit: Visit, made: Made, { value, artifact, lossy }: Result): void {
   const { task, call, tool, ms } = made;
   const missing = missingFact(visit.ledger, task, tool.info, value);
@@ -35,20 +31,24 @@ function recordResult(visit: Visit, made: Made, { value, artifact, lossy }: Resu
     return;
   }
   if (lossy)
-    flag(
-      visit,
-      made,
+    visit.flagStep(
+      task,
       "resultChanged",
       `The result of "${task.step.id}" refers to itself; those links became "[circular]".`,
     );
   visit.record({
     type: "result",
-    ...idOf(made.task, made.call),
+    ...idOf(task, call),
     value,
     artifact,
     ms,
     at: visit.setup.env.now(),
   });
+}
+
+function isTimeout(error: unknown): boolean {
+  if (error instanceof DeadlineError) return true;
+  return error instanceof Stop && error.reason === "modelError" && /timed out/i.test(error.message);
 }
 
 function recordError(visit: Visit, made: Made, fault: Fault, error: unknown): void {
@@ -59,14 +59,10 @@ function recordError(visit: Visit, made: Made, fault: Fault, error: unknown): vo
     );
   }
   if (error instanceof Misuse) throw error;
-  const timedOut =
-    error instanceof DeadlineError ||
-    (error instanceof Stop && error.reason === "modelError" && /timed out/i.test(error.message));
-  const raw = tool === THINK && timedOut ? unsummarised(call.args) : undefined;
+  const raw = tool === THINK && isTimeout(error) ? unsummarised(call.args) : undefined;
   if (raw !== undefined) {
-    flag(
-      visit,
-      made,
+    visit.flagStep(
+      task,
       "unsummarised",
       `"${task.step.id}" timed out, so its raw input stands in for the summary.`,
     );
@@ -82,11 +78,11 @@ function recordError(visit: Visit, made: Made, fault: Fault, error: unknown): vo
 function recordQuestion(visit: Visit, made: Made, error: unknown): void {
   if (!isGraphInterrupt(error)) throw error;
   const [first] = error.interrupts;
-  const question = toJson(first?.value);
+
   visit.record({
     type: "question",
     ...idOf(made.task, made.call),
-    value: "value" in question ? question.value : null,
+    value: jsonOrNull(first?.value),
     id: first?.id,
   });
 }

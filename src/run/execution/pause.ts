@@ -1,7 +1,7 @@
 import { GraphInterrupt } from "@langchain/langgraph";
 import { uuidOf } from "../../core/digest.js";
 import { canonical } from "../../core/json.js";
-import { toJson } from "../../core/to-json.js";
+import { jsonOrNull } from "../../core/to-json.js";
 import type { EntryOf } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { type Review, reviewRequest, takeDecisions } from "../approval.js";
@@ -15,8 +15,7 @@ import type { Visit } from "../visit.js";
 
 /** The calls to ask about next: all that wait for a decision, or else the first that has a question of its own. */
 export function nextToAsk(ledger: Ledger): Review[] {
-  const running = ledger.tasks.filter(({ status }) => status === "running");
-  const calls = running.flatMap((task) => [...task.calls.values()].map((call) => ({ task, call })));
+  const calls = ledger.running.flatMap((task) => [...task.calls.values()].map((call) => ({ task, call })));
   const reviews = calls.filter(({ call }) => call.state === "reviewing");
   return reviews.length > 0 ? reviews : calls.filter(({ call }) => call.state === "asking").slice(0, 1);
 }
@@ -35,8 +34,7 @@ export async function takeAnswer(visit: Visit, at: number): Promise<void> {
   const given = own === undefined && adopted ? parentResume : own;
   if (given === undefined) return;
   await spendResumeValue(config);
-  const copy = toJson(given);
-  const answer = "value" in copy ? copy.value : null;
+  const answer = jsonOrNull(given);
   const asked = pause.calls.map((id) => ({ task: ledger.task(id.task), call: ledger.call(id) }));
   visit.record({ type: "resumed", at: visit.setup.env.now() });
   if (pause.kind === "review") await takeDecisions(visit, asked, answer);

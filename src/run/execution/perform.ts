@@ -1,45 +1,22 @@
-import type { LangGraphRunnableConfig } from "@langchain/langgraph";
 import type { Fault } from "../../core/fault.js";
 import { isWrite } from "../../core/shapes.js";
 import { callKey, type Tool } from "../../core/toolbox.js";
-import type { StepInfo } from "../../core/traits.js";
 import type { Call, Task } from "../../memory/task.js";
 import { repeatOf, reusableCall } from "../../planner/checks/repeats.js";
-import { PLACE, type Place } from "../../planner/seam.js";
 import { attempt } from "../../resilience/attempt.js";
 import { neverSent } from "../../resilience/faults.js";
 import { admit, observe, serviceOf, type Wait } from "../admission.js";
 import { needsApproval } from "../approval.js";
 import { toolStop } from "../budget.js";
 import { idOf } from "../call-id.js";
-import { CALLERS_LIMIT, isolated } from "../pregel.js";
 import { settleDoubt } from "../recovery/doubt.js";
 import { recordFault } from "../recovery/retry.js";
-import { infoOf, STEP_INFO } from "../step-info.js";
-import { traceHiddenFault, withStep } from "../trace.js";
-import { PARENT, type Visit } from "../visit.js";
+import { infoOf } from "../step-info.js";
+import { traceHiddenFault } from "../trace.js";
+import type { Visit } from "../visit.js";
 import { mustWaitAgain } from "./open.js";
 import { recordOutcome } from "./outcome.js";
-
-function configFor(visit: Visit, task: Task, call: Call, info: StepInfo): LangGraphRunnableConfig {
-  const { idempotencyKey } = info;
-  // Spaced so that a tool can run many subgraphs, and a retry starts them afresh.
-  const serial = (Number.parseInt(idempotencyKey.slice(0, 8), 16) * 1000 + call.faults) * 1000 + 1;
-  const element = task.step.forEach ? { detour_element: call.element } : {};
-  const marked = withStep(visit.config, task.step, { detour_attempt: info.attempt, ...element });
-  const { runId: _runId, runName: _runName, ...config } = marked;
-  const configurable = {
-    ...config.configurable,
-    ...isolated(config, call, serial),
-    [STEP_INFO]: info,
-    [PLACE]: { host: visit, goal: task.step.goal, step: task.step.id } satisfies Place,
-    [PARENT]: undefined,
-  };
-  const recursionLimit: number = config.configurable?.[CALLERS_LIMIT] ?? 25;
-  // What tools written for createAgent expect to find on their runtime.
-  const runtime = { toolCallId: idempotencyKey, state: { messages: visit.thread } };
-  return Object.assign(config, { configurable, recursionLimit }, runtime);
-}
+import { configFor } from "./tool-config.js";
 
 /** Why the call must fail without being sent. */
 function objection(visit: Visit, task: Task, call: Call, key: string): Fault | undefined {
@@ -49,10 +26,10 @@ function objection(visit: Visit, task: Task, call: Call, key: string): Fault | u
 }
 
 function reuse(visit: Visit, task: Task, call: Call, { value = null, artifact, sequence = 0 }: Call): void {
-  const { id, goal, tool } = task.step;
+  const { id, tool } = task.step;
   if (sequence < visit.ledger.history.lastWrite) {
     const message = `"${id}" got an earlier result of ${tool}, from before a write. If the tool only reads, declare that with withTraits and it is called again.`;
-    visit.flag({ kind: "unknownEffect", message, goal, step: id });
+    visit.flagStep(task, "unknownEffect", message);
   }
   visit.record({ type: "result", ...idOf(task, call), value, artifact, ms: 0 });
 }
@@ -109,7 +86,10 @@ async function sendIfAdmitted(
   const service = serviceOf(tool, call.args);
   const hindrance = admit(visit, task, call, service, key);
   if (hindrance && "until" in hindrance) return hindrance;
-  if (hindrance) return void recordFault(visit, task, call, hindrance, 0);
+  if (hindrance) {
+    recordFault(visit, task, call, hindrance, 0);
+    return undefined;
+  }
   let fault: Fault | undefined;
   try {
     fault = await send(visit, task, call, tool, key);
@@ -119,23 +99,8 @@ async function sendIfAdmitted(
   return undefined;
 }
 
-/**
- * Takes a call one move further, and records how that went, unless it has to wait for its service.
- * Throws `Stop` if a limit forbids an attempt.
- */
-export async function perform(visit: Visit, task: Task, call: Call): Promise<Wait | undefined> {
-  const id = idOf(task, call);
-  const tool = visit.toolbox.get(task.step.tool);
-  if (!tool)
-    return void recordFault(
-      visit,
-      task,
-      call,
-      neverSent("notFound", `The agent no longer has a tool "${task.step.tool}"`),
-      0,
-    );
-  if (call.state === "settling") return void (await settleDoubt(visit, task, call, tool));
-
+/** Sends a call that is ready, unless it is a repeat, has been made before, or must be approved first. */
+async function advance(visit: Visit, task: Task, call: Call, tool: Tool): Promise<Wait | undefined> {
   const key = call.key ?? callKey(tool, call.args);
   const first = call.attempts === 0;
   const asks =
@@ -149,9 +114,28 @@ export async function perform(visit: Visit, task: Task, call: Call): Promise<Wai
   const earlier = first ? reusableCall(visit.ledger, task, key) : undefined;
   if (fault) recordFault(visit, task, call, fault, 0);
   else if (earlier) reuse(visit, task, call, earlier);
-  else if (asks) visit.record({ type: "review", ...id });
+  else if (asks) visit.record({ type: "review", ...idOf(task, call) });
   else if (first && isWrite(task.effect) && mustWaitAgain(visit.ledger, task))
     visit.record({ type: "unopen", task: task.number });
   else return sendIfAdmitted(visit, task, call, tool, key);
+  return undefined;
+}
+
+/**
+ * Takes a call one move further, and records how that went, unless it has to wait for its service.
+ * Throws `Stop` if a limit forbids an attempt.
+ */
+export async function perform(visit: Visit, task: Task, call: Call): Promise<Wait | undefined> {
+  const tool = visit.toolbox.get(task.step.tool);
+  if (tool && call.state !== "settling") return advance(visit, task, call, tool);
+  if (tool) await settleDoubt(visit, task, call, tool);
+  else
+    recordFault(
+      visit,
+      task,
+      call,
+      neverSent("notFound", `The agent no longer has a tool "${task.step.tool}"`),
+      0,
+    );
   return undefined;
 }

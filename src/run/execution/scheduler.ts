@@ -54,7 +54,7 @@ class Scheduler {
       if (unmet === 0) this.ready.push(task);
       else this.unmet.set(task, unmet);
     }
-    for (const task of ledger.tasks.filter(({ status }) => status === "running")) this.takeUp(task);
+    for (const task of ledger.running) this.takeUp(task);
     const onAbort = (): void => this.wake();
     signal.addEventListener("abort", onAbort);
     try {
@@ -155,7 +155,7 @@ export async function drain(visit: Visit): Promise<void> {
   await visit.untilStop(() => new Scheduler(visit).drain());
   if (!visit.ledger.halted) return;
   // A call that was waiting for its retry has failed for good. A doubt is still settled, since that sends nothing.
-  for (const task of visit.ledger.tasks.filter(({ status }) => status === "running")) {
+  for (const task of visit.ledger.running) {
     for (const call of task.calls.values()) {
       if (call.state === "ready" && call.fault) recordFault(visit, task, call, call.fault, 0);
       if (call.state === "settling" && !visit.signal.aborted)

@@ -1,7 +1,7 @@
-import { isGraphBubbleUp } from "@langchain/langgraph";
 import { Stop, UserError } from "../../core/errors.js";
 import { type Planner, type Rejection, Unreadable } from "../../planner/seam.js";
 import { diagnose } from "../../resilience/classify.js";
+import { isControlFlow } from "../../resilience/control-flow.js";
 import { withDeadline } from "../../resilience/deadline.js";
 import type { Visit } from "../visit.js";
 
@@ -18,6 +18,20 @@ export interface Inquiry<T> {
   goal?: string;
 }
 
+/** A planner that fails costs the run a flag or a stop, and the next is asked. What ends the run is thrown on. */
+function handleFailure(visit: Visit, planner: Planner, error: unknown, goal: string | undefined): void {
+  visit.clock.check();
+  if (error instanceof UserError || isControlFlow(error)) throw error;
+  if (error instanceof Stop) {
+    if (error.reason !== "modelError") throw error;
+    visit.stop(error);
+    visit.silent.add(planner);
+  } else {
+    const message = `The planner "${planner.name}" threw: ${diagnose(error, visit.setup.env.now()).message}`;
+    visit.flag({ kind: "plannerError", message, goal });
+  }
+}
+
 /** Asks each planner up to three times, showing it why its proposals were turned down. */
 export async function askPlanners<T>(
   visit: Visit,
@@ -27,7 +41,7 @@ export async function askPlanners<T>(
   const rejected: Rejection[] = [];
   for (const planner of inquiry.planners.filter((one) => !visit.silent.has(one))) {
     for (let asks = 0; asks < ASKS; asks += 1) {
-      visit.checkSignal();
+      visit.clock.check();
       let proposal: unknown;
       try {
         proposal = await withDeadline(() => inquiry.ask(planner, [...rejected]), Infinity, visit.signal, env);
@@ -37,16 +51,7 @@ export async function askPlanners<T>(
           inquiry.onUnreadable?.(planner, error.message);
           continue;
         }
-        visit.checkSignal();
-        if (error instanceof UserError || (error instanceof Error && isGraphBubbleUp(error))) throw error;
-        if (error instanceof Stop && error.reason !== "modelError") throw error;
-        if (error instanceof Stop) {
-          visit.stop(error);
-          visit.silent.add(planner);
-        } else {
-          const message = `The planner "${planner.name}" threw: ${diagnose(error, env.now()).message}`;
-          visit.flag({ kind: "plannerError", message, goal: inquiry.goal });
-        }
+        handleFailure(visit, planner, error, inquiry.goal);
         break;
       }
       const judgement =

@@ -22,12 +22,8 @@ export async function vetUserPlan(known: Knowledge): Promise<AcceptedPlan> {
 
 function slipOf(ledger: Ledger, { step, note = "" }: Task): Slip {
   const [reference] = scan(note).references;
-  const [source] =
-    reference?.root === "item"
-      ? scan(step.forEach).references
-      : reference
-        ? [{ ...reference, path: [] }]
-        : [];
+  const source =
+    reference?.root === "item" ? scan(step.forEach).references[0] : reference && { ...reference, path: [] };
   return {
     step: structuredClone(step),
     reference: note,
@@ -43,7 +39,7 @@ async function askForPlan(visit: Visit, log: readonly Failure[]): Promise<void> 
   visit.record({ type: "turn" });
   if (setup.plansFreely) visit.run.shapes ??= await visit.memory?.shapes(visit);
   const request: Omit<PlanRequest, "rejected"> = {
-    ...commonRequest(visit, log, false),
+    ...commonRequest(visit, log, "plan"),
     messages: visit.thread,
     goals: structuredClone([...ledger.goals.values()].map(({ goal }) => goal)),
     remaining: structuredClone(ledger.tasks.filter(isUnstarted).map(({ step }) => step)),

@@ -3,6 +3,7 @@ import type { Failure } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import { failureOf } from "../../memory/failure-log.js";
 import type { Task } from "../../memory/task.js";
+import { argsOf } from "../../memory/task.js";
 import { type DetourRequest, type FinishedStep, HOST, type PlanRequest } from "../../planner/seam.js";
 import { serviceOf } from "../admission.js";
 import type { Visit } from "../visit.js";
@@ -12,15 +13,13 @@ export type CommonRequest = Omit<
   "remaining" | "rejected"
 >;
 
-function finishedStep({ step, calls, result }: Task): FinishedStep {
-  return {
-    ...step,
-    args: frozen(step.forEach ? step.args : (calls.get(0)?.args ?? step.args)),
-    result: frozen(result?.value),
-  };
+type Purpose = "plan" | "detour";
+
+function finishedStep(task: Task): FinishedStep {
+  return { ...task.step, args: frozen(argsOf(task)), result: frozen(task.result?.value) };
 }
 
-function toolsOf({ toolbox, ledger, setup, run }: Visit, forDetours: boolean): ToolInfo[] {
+function toolsOf({ toolbox, ledger, setup, run }: Visit, purpose: Purpose): ToolInfo[] {
   const now = setup.env.now();
   return [...toolbox.values()].map((tool) => {
     const seen = tool.info.output ? undefined : run.shapes?.get(tool.info.name);
@@ -29,16 +28,12 @@ function toolsOf({ toolbox, ledger, setup, run }: Visit, forDetours: boolean): T
     if (refuted)
       return { ...info, unavailable: `Its ${refuted.fault.kind === "quota" ? "quota" : "key"} failed.` };
     if (!setup.health.isDown(serviceOf(tool), now)) return info;
-    return { ...info, down: true, ...(forDetours && { unavailable: "Its service is down." }) };
+    return { ...info, down: true, ...(purpose === "detour" && { unavailable: "Its service is down." }) };
   });
 }
 
 /** The part of a request that is the same for every goal of one visit. `log` is the state's failure log. */
-export function commonRequest(
-  visit: Visit,
-  log: readonly Failure[],
-  forDetours: boolean = true,
-): CommonRequest {
+export function commonRequest(visit: Visit, log: readonly Failure[], purpose: Purpose): CommonRequest {
   const { ledger } = visit;
   const logged = new Map(log.map((failure) => [failure.id, failure]));
   const failures = [...ledger.failures.values()].map((record) => ({
@@ -51,7 +46,7 @@ export function commonRequest(
     failures,
     completed: ledger.finished.filter(({ result }) => result).map(finishedStep),
     detours: ledger.detours,
-    tools: toolsOf(visit, forDetours),
+    tools: toolsOf(visit, purpose),
     signal: visit.signal,
     [HOST]: visit,
   };

@@ -1,6 +1,6 @@
 import type { Fault } from "../../core/fault.js";
 import { isRecord } from "../../core/json.js";
-import { toJson } from "../../core/to-json.js";
+import { jsonOrNull } from "../../core/to-json.js";
 import { type Tool, withDefaults } from "../../core/toolbox.js";
 import type { Call, Task } from "../../memory/task.js";
 import { diagnose } from "../../resilience/classify.js";
@@ -47,12 +47,11 @@ async function confirmed(
       withDeadline(ask, deadline, visit.signal, env),
     );
     if (!isRecord(verdict) || typeof verdict.applied !== "boolean") return undefined;
-    const copy = toJson(verdict.result, limits.maxResultBytes);
-    return verdict.applied && { value: "value" in copy ? copy.value : null };
+    return verdict.applied && { value: jsonOrNull(verdict.result, limits.maxResultBytes) };
   } catch (error) {
     visit.signal.throwIfAborted();
     const message = `confirm of "${tool.info.name}" failed: ${diagnose(error, env.now()).message}`;
-    visit.flag({ kind: "callbackError", message, goal: task.step.goal, step: task.step.id });
+    visit.flagStep(task, "callbackError", message);
     return undefined;
   }
 }

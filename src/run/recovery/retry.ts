@@ -16,13 +16,11 @@ function askRetryOn(visit: Visit, task: Task, call: Call, fault: Fault): boolean
   const id = `f${visit.ledger.failures.size + 1}`;
   try {
     return Boolean(
-      retry.retryOn(
-        failureOf({ id, task, call, fault, completed, at: env.now(), open: true, mended: false }),
-      ),
+      retry.retryOn(failureOf({ id, task, call, fault, completed, at: env.now(), state: "open" })),
     );
   } catch (error) {
     const message = `retry.retryOn threw, so "${task.step.id}" was not retried: ${String(error)}`;
-    visit.flag({ kind: "callbackError", message, goal: task.step.goal, step: task.step.id });
+    visit.flagStep(task, "callbackError", message);
     return false;
   }
 }
@@ -61,30 +59,41 @@ function settleDelayOf(visit: Visit, task: Task, call: Call, fault: Fault): numb
 }
 
 function flagMark(visit: Visit, task: Task, call: Call, fault: Fault): void {
-  const { id, goal, tool } = task.step;
+  const { id, tool } = task.step;
   const needsMark = (one?: Fault): boolean =>
     !!one && (one.mayHaveApplied || one.kind === "badResult") && !one.stated;
   if (!task.marked || !needsMark(fault) || needsMark(call.fault)) return;
   const message = `"${id}" was retried because the plan marked it as ${task.effect}. Declare the effect of "${tool}" with withTraits.`;
-  visit.flag({ kind: "retriedOnMark", message, goal, step: id });
+  visit.flagStep(task, "retriedOnMark", message);
 }
 
-/** Records a failure of a call. One that has just been attempted may get a retry, or have its doubt settled. */
+/** What follows a fault. Only a call that has just been attempted gets a retry. */
+type Sequel = { type: "retry" | "settleDoubt"; inMs: number } | { type: "fail" };
+
+function sequelOf(visit: Visit, task: Task, call: Call, fault: Fault): Sequel {
+  if (call.state === "started" && !visit.ledger.halted) {
+    const inMs = retryDelayOf(visit, task, call, fault, call.faults + 1);
+    if (inMs !== undefined) return { type: "retry", inMs };
+  }
+  if ((call.state === "started" || call.state === "ready") && !visit.signal.aborted) {
+    const inMs = settleDelayOf(visit, task, call, fault);
+    if (inMs !== undefined) return { type: "settleDoubt", inMs };
+  }
+  return { type: "fail" };
+}
+
+/** Records a fault of a call, with what is to follow it. `ms` is the length of the attempt, if there was one. */
 export function recordFault(visit: Visit, task: Task, call: Call, fault: Fault, ms: number): void {
-  const retryIn =
-    call.state === "started" && !visit.ledger.halted
-      ? retryDelayOf(visit, task, call, fault, call.faults + 1)
-      : undefined;
-  const unsettled =
-    retryIn === undefined && (call.state === "started" || call.state === "ready") && !visit.signal.aborted;
-  const settleIn = unsettled ? settleDelayOf(visit, task, call, fault) : undefined;
-  if (retryIn !== undefined) flagMark(visit, task, call, fault);
+  const sequel = sequelOf(visit, task, call, fault);
+  if (sequel.type === "retry") flagMark(visit, task, call, fault);
   const at = visit.setup.env.now();
-  const next =
-    retryIn !== undefined
-      ? { retryAt: at + retryIn }
-      : settleIn !== undefined
-        ? { settleAt: at + settleIn }
-        : {};
-  visit.record({ type: "fault", ...idOf(task, call), fault, ms, at, ...next });
+  visit.record({
+    type: "fault",
+    ...idOf(task, call),
+    fault,
+    ms,
+    at,
+    ...(sequel.type === "retry" && { retryAt: at + sequel.inMs }),
+    ...(sequel.type === "settleDoubt" && { settleAt: at + sequel.inMs }),
+  });
 }

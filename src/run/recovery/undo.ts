@@ -11,8 +11,8 @@ import { callbackInfo } from "../step-info.js";
 import { tracedTrait } from "../trace.js";
 import type { Visit } from "../visit.js";
 
-function flag(visit: Visit, { step }: Task, kind: string, what: string): void {
-  visit.flag({ kind, message: `"${step.id}" (${step.tool}) ${what}`, goal: step.goal, step: step.id });
+function flag(visit: Visit, task: Task, kind: string, what: string): void {
+  visit.flagStep(task, kind, `"${task.step.id}" (${task.step.tool}) ${what}`);
 }
 
 /** Undoes one call as a write of its own. Returns why it failed, if it did. The run's limits do not stop it. */

@@ -4,6 +4,7 @@ import { FORMAT_VERSION } from "../../core/shapes.js";
 import { failureOf, redactFailure } from "../../memory/failure-log.js";
 import type { Ledger } from "../../memory/ledger.js";
 import type { Task } from "../../memory/task.js";
+import { argsOf } from "../../memory/task.js";
 import type { Knowledge } from "../../planner/seam.js";
 import { stepStatus } from "../events.js";
 import { anomaliesOf } from "./anomalies.js";
@@ -16,7 +17,7 @@ function stepReport(
   indexOf: ReadonlyMap<Task, number>,
   redactor: Redactor,
 ): StepReport {
-  const { id, goal, tool, args, forEach } = task.step;
+  const { id, goal, tool, forEach } = task.step;
   const calls = [...task.calls.values()];
   const sum = (field: "attempts" | "cost" | "ms"): number =>
     calls.reduce((total, call) => total + call[field], 0);
@@ -24,7 +25,7 @@ function stepReport(
     id,
     goal,
     tool,
-    args: redactor.value(forEach ? args : (calls[0]?.args ?? args)),
+    args: redactor.value(argsOf(task)),
     status: stepStatus(task),
     result: redactor.value(isWithdrawn(task) && !forEach ? calls[0]?.value : valueSoFar(ledger, task)),
     attempts: sum("attempts"),

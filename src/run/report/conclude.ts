@@ -1,9 +1,9 @@
-import { isGraphBubbleUp } from "@langchain/langgraph";
 import { Stop } from "../../core/errors.js";
 import { asText, type Json } from "../../core/json.js";
 import type { Report } from "../../core/report.js";
 import { THINK } from "../../planner/model/think.js";
 import { diagnose } from "../../resilience/classify.js";
+import { isControlFlow } from "../../resilience/control-flow.js";
 import { withDeadline } from "../../resilience/deadline.js";
 import { guardOutput } from "../guardrails.js";
 import { rollBack } from "../recovery/undo.js";
@@ -21,7 +21,7 @@ export interface Conclusion extends Partial<Wording> {
 
 /** The report as it stands. Without `words`, code writes the answer. */
 function reportWith(visit: Visit, words: Wording | undefined): Report {
-  const report = buildReport(visit, visit.redactor, visit.elapsed);
+  const report = buildReport(visit, visit.redactor, visit.clock.elapsed);
   const unformatted = visit.setup.responseFormat && words?.structuredResponse === undefined;
   if ((unformatted || words?.broken) && report.status === "completed") report.status = "partial";
   const body = words?.text ?? (report.status === "blocked" ? "" : plainAnswer(report));
@@ -42,7 +42,7 @@ async function consult(
     return { said: await withDeadline(call, limits.toolTimeoutMs, cut, env) };
   } catch (error) {
     cut?.throwIfAborted();
-    if (error instanceof Error && isGraphBubbleUp(error)) throw error;
+    if (isControlFlow(error)) throw error;
     visit.flag({ kind: "callbackError", message: `${name} threw: ${diagnose(error, env.now()).message}` });
     return undefined;
   }

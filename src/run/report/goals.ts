@@ -1,5 +1,5 @@
 import type { Json } from "../../core/json.js";
-import { parsePath, walk } from "../../core/references.js";
+import { valueAt } from "../../core/references.js";
 import type { GoalReport } from "../../core/report.js";
 import { elementsOf } from "../../memory/expand.js";
 import type { Ledger } from "../../memory/ledger.js";
@@ -23,7 +23,7 @@ export function unmetTasks({ current }: Ledger, goal: GoalState): Task[] {
   return goal.tasks.filter((task) => {
     if (
       ["done", "defaulted", "undone", "distrusted", "dropped", "restated"].includes(task.status) ||
-      task.failure?.mended
+      task.failure?.state === "mended"
     )
       return false;
     // Another goal's detour, or a later plan, may have taken over the id.
@@ -34,11 +34,9 @@ export function unmetTasks({ current }: Ledger, goal: GoalState): Task[] {
   });
 }
 
-function resultOf(
-  { ledger, toolbox }: Knowledge,
-  { goal, resultStep }: GoalState,
-): { value?: Json; source?: Task } {
-  const source = ledger.current.get(resultStep ?? "");
+function resultOf({ ledger, toolbox }: Knowledge, state: GoalState): { value?: Json; source?: Task } {
+  const { goal } = state;
+  const source = ledger.resultTask(state);
   const value = source && !isWithdrawn(source) ? valueSoFar(ledger, source) : undefined;
   const { wants } = goal;
   if (wants === undefined) return { value, source };
@@ -46,7 +44,7 @@ function resultOf(
   const factIn = (tool: string, result: Json | undefined): Json | undefined => {
     const provides = toolbox.get(tool)?.info.provides ?? {};
     if (Object.keys(provides).length === 0) return result;
-    return Object.hasOwn(provides, wants) ? walk(result, parsePath(provides[wants] ?? "") ?? []) : undefined;
+    return Object.hasOwn(provides, wants) ? valueAt(result, provides[wants] ?? "") : undefined;
   };
   if (!source.step.forEach) return { value: factIn(source.step.tool, value), source };
   // A detour's tool may keep the fact elsewhere than the tool whose elements it inherits.
@@ -75,7 +73,7 @@ export function goalReport(known: Knowledge, state: GoalState): GoalReport {
     return fallback === undefined ? report("skipped") : report("defaulted", fallback);
   }
   const used = [
-    ...state.tasks.filter((task) => task.result && !task.failure?.mended),
+    ...state.tasks.filter((task) => task.result && task.failure?.state !== "mended"),
     ...(source ? [source] : []),
   ];
   // The planner meant to go on, and only a wanted fact shows that a goal is complete without it.
