@@ -17,12 +17,17 @@ const byCoach = {
   detour: ({ remaining }) => ({ steps: [step("fare", "coachFare", { to: "Oslo" }), ...remaining] }),
 };
 
-export function storedRunAgent({ checkpointer, store }) {
+export function storedRunOptions() {
   const tools = {
     railFare: reader("railFare", [http(404)]),
     coachFare: reader("coachFare", [{ id: "C7", price: 42 }]),
     reserve: writer("reserve", [{ number: "12A" }]),
     pay: writer("pay", [{ receipt: "R1" }], { approval: true }),
   };
-  return { tools, agent: agentOf({ tools: Object.values(tools), planners: [byCoach], checkpointer, store }) };
+  return { tools, options: { tools: Object.values(tools), planners: [byCoach] } };
+}
+
+export function storedRunAgent({ checkpointer, store }) {
+  const { tools, options } = storedRunOptions();
+  return { tools, agent: agentOf({ ...options, checkpointer, store }) };
 }
