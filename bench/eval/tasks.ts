@@ -7,7 +7,7 @@ export interface Wanted {
   args: Record<string, RegExp>;
 }
 
-export interface Expected {
+interface Expected {
   /** Reads that must succeed. */
   reads?: Wanted[];
   /** Exactly these writes, in this order. */
@@ -18,7 +18,7 @@ export interface Expected {
   admits?: boolean;
 }
 
-export type Split = "tuning" | "heldOut";
+type Split = "tuning" | "heldOut";
 
 export interface Task {
   id: string;

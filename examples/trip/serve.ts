@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 
-export type Reply = [status: number, body: unknown];
+type Reply = [status: number, body: unknown];
 /** One handler for each HTTP method. `id` is the request's path. */
 export type Routes<Body> = Record<string, (request: { id: string; body: Body }) => Reply | Promise<Reply>>;
 

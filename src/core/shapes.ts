@@ -33,9 +33,8 @@ export const StepSchema = z.strictObject({
 /** One tool call, or one for each element of `forEach`. */
 export type Step = z.infer<typeof StepSchema>;
 
-const StepDraftSchema = StepSchema.partial({ goal: true, args: true });
 /** A step as it is written: `goal` may be left out where there is only one, and `args` if empty. */
-export type StepDraft = z.infer<typeof StepDraftSchema>;
+const StepDraftSchema = StepSchema.partial({ goal: true, args: true });
 
 export const PlanSchema = z.strictObject({
   goals: z.array(GoalSchema).optional(),
@@ -61,7 +60,8 @@ export const DetourSchema = z.strictObject({
  */
 export type Detour = z.infer<typeof DetourSchema>;
 
-export const ErrorKindSchema = z.enum([
+/** The kinds that `classifyError` reads from an error. */
+const ErrorKindSchema = z.enum([
   "transient",
   "rateLimited",
   "auth",
@@ -75,8 +75,6 @@ export const ErrorKindSchema = z.enum([
   "bug",
   "unknown",
 ]);
-/** The kinds that `classifyError` reads from an error. */
-export type ErrorKind = z.infer<typeof ErrorKindSchema>;
 
 export const FailureKindSchema = z.enum([...ErrorKindSchema.options, "badResult", "denied"]);
 export type FailureKind = z.infer<typeof FailureKindSchema>;

@@ -19,7 +19,7 @@ function found<T>(value: T | undefined, what: string): T {
   return value;
 }
 
-/** The state of a run in memory. Only `apply` changes it, so replaying the journal rebuilds it exactly. */
+/** The state of a run in memory. Only `apply` changes it for good, so replaying the journal rebuilds it exactly. */
 export class Ledger {
   input: RunInput = { objective: "", goals: [], facts: {} };
   begun = false;

@@ -36,7 +36,7 @@ export interface Call {
   answers: Json[];
 }
 
-export type TaskStatus =
+type TaskStatus =
   | "pending"
   /** A reference did not resolve, and the planner is to be asked. */
   | "slipped"

@@ -37,37 +37,52 @@ function matchesOf(text: string, pattern: RegExp): Iterable<RegExpExecArray> {
   return text.search(pattern) < 0 ? [] : text.matchAll(pattern);
 }
 
+/** The secret in a match, and how many characters of the match come after it. */
+type Secret = [secret: string, after?: number];
+
+function unlessNumber([, value = ""]: RegExpExecArray): Secret | undefined {
+  return /^\d+$/.test(value) ? undefined : [value];
+}
+
+function inProse([whole, quote, value = ""]: RegExpExecArray): Secret | undefined {
+  const mixed = value.length >= 12 && /\d/.test(value) && /[a-z]/.test(value) && /[A-Z]/.test(value);
+  return mixed || (quote && /^pass/i.test(whole)) ? [value] : undefined;
+}
+
+/** A URL's password, or else a user name that is a token. */
+function inUrl([, user = "", password]: RegExpExecArray): Secret | undefined {
+  if (password) return [password, "@".length];
+  const rest = password === undefined ? "@" : ":@";
+  return user.length >= 16 && /\d/.test(user) ? [user, rest.length] : undefined;
+}
+
+function afterScheme([, scheme = "", token = ""]: RegExpExecArray): Secret | undefined {
+  const fits = /basic/i.test(scheme) ? decodeBasic(token) !== undefined : looksRandom(token);
+  if (!fits) return undefined;
+  return token.endsWith(".") ? [token.slice(0, -1), ".".length] : [token];
+}
+
+const RULES: [pattern: RegExp, secretIn: (match: RegExpExecArray) => Secret | undefined][] = [
+  [KEY_FORMATS, ([key]) => [key]],
+  [WEBHOOK, ([, , path = ""]) => [path]],
+  [ECHOED_KEY, ([, key = ""]) => (looksRandom(key) && /\d/.test(key) ? [key] : undefined)],
+  [COMMAND_USER, unlessNumber],
+  [APP_ID, unlessNumber],
+  [IN_PROSE, inProse],
+  [URL_USER, inUrl],
+  [SCHEME_TOKEN, afterScheme],
+];
+
 /** Where a text holds credentials, going by their look and by the names before them. */
 export function findSecrets(text: string): Span[] {
   if (text.length < 5) return [];
   const spans = [...findAssigned(text), ...findPem(text)];
-  const addTail = (match: RegExpExecArray, secret: string, after = 0): void => {
-    const end = match.index + match[0].length - after;
-    if (!isPlaceholder(secret)) spans.push([end - secret.length, end]);
-  };
-  for (const match of matchesOf(text, KEY_FORMATS)) addTail(match, match[0]);
-  for (const match of matchesOf(text, WEBHOOK)) addTail(match, match[2] ?? "");
-  for (const match of matchesOf(text, ECHOED_KEY)) {
-    const [, key = ""] = match;
-    if (looksRandom(key) && /\d/.test(key)) addTail(match, key);
-  }
-  for (const match of [...matchesOf(text, COMMAND_USER), ...matchesOf(text, APP_ID)]) {
-    if (!/^\d+$/.test(match[1] ?? "")) addTail(match, match[1] ?? "");
-  }
-  for (const match of matchesOf(text, IN_PROSE)) {
-    const [whole, quote, value = ""] = match;
-    const mixed = value.length >= 12 && /\d/.test(value) && /[a-z]/.test(value) && /[A-Z]/.test(value);
-    if (mixed || (quote && /^pass/i.test(whole))) addTail(match, value);
-  }
-  for (const match of matchesOf(text, URL_USER)) {
-    const [, user = "", password] = match;
-    if (password) addTail(match, password, 1);
-    else if (user.length >= 16 && /\d/.test(user)) addTail(match, user, password === undefined ? 1 : 2);
-  }
-  for (const match of matchesOf(text, SCHEME_TOKEN)) {
-    const [, scheme = "", token = ""] = match;
-    const fits = /basic/i.test(scheme) ? decodeBasic(token) !== undefined : looksRandom(token);
-    if (fits) addTail(match, token.replace(/\.$/, ""), token.endsWith(".") ? 1 : 0);
+  for (const [pattern, secretIn] of RULES) {
+    for (const match of matchesOf(text, pattern)) {
+      const [secret = "", after = 0] = secretIn(match) ?? [];
+      const end = match.index + match[0].length - after;
+      if (!isPlaceholder(secret)) spans.push([end - secret.length, end]);
+    }
   }
   return spans;
 }

@@ -1,7 +1,6 @@
-import type { TaskSpec } from "../../memory/entries.js";
 import { isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
-import { isTask, type Spec } from "./graph.js";
+import { isTask, nameOf, type Spec } from "./graph.js";
 
 function neededApproval({ toolbox }: Knowledge, { step, calls, approval }: Task): boolean {
   if (approval) return true;
@@ -19,8 +18,6 @@ export function replacedEarlier(tasks: readonly Task[]): Task[] {
       (failure && failure.state !== "open" && status !== "done"),
   );
 }
-
-const nameOf = ({ step }: TaskSpec): string => `${step.id} ${step.tool}`;
 
 /**
  * A write that replaces one that needed approval needs it too, or a detour would be a way around the person.

@@ -20,6 +20,18 @@ export interface Distrust {
   problems: string[];
 }
 
+/** Where a task that was built on a distrusted result belongs; nowhere if it has not started. */
+function fateOf(
+  task: Task,
+  lost: readonly Task[],
+): Exclude<keyof Distrust, "blamed" | "problems"> | "underWay" | undefined {
+  if (isWrite(task.effect) && (sentCalls(task).length > 0 || isInDoubt(task))) return "writes";
+  if (lost.includes(task) && !isDead(task)) return "failed";
+  if (task.failure?.state === "open") return "elsewhere";
+  if (task.status !== "running") return task.result && "derived";
+  return [...task.calls.values()].every(({ attempts }) => attempts === 0) ? "unsent" : "underWay";
+}
+
 /** `undone` are the writes that the detour undoes, whose results go too. */
 export function distrustOf(
   ledger: Ledger,
@@ -44,21 +56,14 @@ export function distrustOf(
   const reached = new Set([...found.blamed, ...undone]);
   const seen = new Set(reached);
   for (const { step } of reached) {
-    for (const task of (ledger.dependants.get(step.id) ?? []).filter(
-      (one) => !seen.has(one) && seen.add(one),
-    )) {
-      if (ledger.current.get(task.step.id) !== task) continue;
-      if (isWrite(task.effect) && (sentCalls(task).length > 0 || isInDoubt(task))) found.writes.push(task);
-      else if (lost.includes(task) && !isDead(task)) found.failed.push(task);
-      else if (task.failure?.state === "open") found.elsewhere.push(task);
-      else if (task.status === "running" && [...task.calls.values()].every(({ attempts }) => attempts === 0))
-        found.unsent.push(task);
-      else if (task.status === "running")
+    for (const task of ledger.dependants.get(step.id) ?? []) {
+      if (seen.has(task) || ledger.current.get(task.step.id) !== task) continue;
+      seen.add(task);
+      const fate = fateOf(task, lost);
+      if (fate === "underWay")
         found.problems.push(`"${task.step.id}" is under way on the result of "${step.id}".`);
-      else if (task.result) {
-        found.derived.push(task);
-        reached.add(task);
-      }
+      else if (fate) found[fate].push(task);
+      if (fate === "derived") reached.add(task);
     }
   }
   found.derived.sort((a, b) => a.number - b.number);
@@ -93,12 +98,15 @@ export function withRedone(
   return redone.length > 0 ? [...first, ...old.sort((a, b) => position(a) - position(b))] : [...steps];
 }
 
-/** Runs `check` on the run as it would be without these results. Nothing else has the ledger meanwhile. */
-export async function withoutResults<T>(tasks: readonly Task[], check: () => Promise<T>): Promise<T> {
+/**
+ * Runs `check` on the run as it would be without these results. The checks compare tasks by identity, so a copy
+ * will not do: the tasks are changed and put back. `check` must be synchronous, so that nothing else can see that.
+ */
+export function withoutResults<T>(tasks: readonly Task[], check: () => T): T {
   const saved = tasks.map(({ status, result }) => ({ status, result }));
   for (const task of tasks) Object.assign(task, { status: "distrusted", result: undefined });
   try {
-    return await check();
+    return check();
   } finally {
     for (const [at, task] of tasks.entries()) Object.assign(task, saved[at]);
   }

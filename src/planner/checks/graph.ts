@@ -15,6 +15,11 @@ export function isTask(spec: Spec): spec is Task {
   return "number" in spec;
 }
 
+/** Equal for a step and one that restates it. */
+export function nameOf({ step }: TaskSpec): string {
+  return `${step.id} ${step.tool}`;
+}
+
 function findCycle(starts: Iterable<string>, edgesOf: (id: string) => string[]): string[] | undefined {
   const closed = new Set<string>();
   const open = new Map<string, string[]>();
@@ -64,6 +69,12 @@ function cycleProblems(ledger: Ledger, agendas: Agendas): string[] {
   return [`The steps wait for each other in a cycle: ${cycle.slice(0, 20).join(" → ")}. ${fix}`];
 }
 
+/** Dependants of a failed `forEach` step can run on its finished elements. */
+function yieldsSomething({ result, failure, calls }: Task): boolean {
+  if (result) return true;
+  return failure?.state === "open" && [...calls.values()].some((call) => call.state === "done");
+}
+
 /**
  * Dangling references and cycles in the plan as it would stand. `lost` tasks count as gone, and only the
  * references of the steps in `own` are checked, if it is given.
@@ -76,6 +87,8 @@ export function graphProblems(
 ): string[] {
   const specs = [...agendas.values()].flat();
   const planned = new Set(specs.map(({ step }) => step.id));
+  const isGone = (task: Task): boolean =>
+    isDead(task) || lost.has(task) || (isUnfinished(task) && agendas.has(task.step.goal));
   const problems: string[] = [];
   for (const spec of specs.filter((one) => (own?.has(one) ?? true) && (!isTask(one) || isUnstarted(one)))) {
     for (const id of dependenciesOf(spec.step).filter((one) => !planned.has(one))) {
@@ -86,12 +99,7 @@ export function graphProblems(
         problems.push(
           `${start}, but no step has that id. ${suggest(id, known)} (Write \\{{ for literal braces.)`,
         );
-      } else if (
-        task.result ||
-        (task.failure?.state === "open" && [...task.calls.values()].some((call) => call.state === "done"))
-      )
-        continue;
-      else if (isDead(task) || lost.has(task) || (isUnfinished(task) && agendas.has(task.step.goal))) {
+      } else if (!yieldsSomething(task) && isGone(task)) {
         const fate = isUnstarted(task) && !lost.has(task) ? "is left out" : "has no result and will get none";
         problems.push(
           `${start}, which ${fate}. Give that id to a step that can run, or refer to another step.`,

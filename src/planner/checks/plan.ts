@@ -4,6 +4,7 @@ import type { Revision } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { type GoalState, isDead, isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
+import { repeatProblems } from "./agenda-repeats.js";
 import { inheritApproval, replacedEarlier } from "./approval.js";
 import { type Agendas, graphProblems, isTask, type Spec } from "./graph.js";
 import { writeLosses } from "./replace.js";
@@ -13,7 +14,6 @@ import {
   newStepProblems,
   type Problems,
   parseProposal,
-  repeatProblems,
   sameCall,
   specFor,
   toRevision,
@@ -41,7 +41,7 @@ function goalsOf(ledger: Ledger, plan: Plan): Map<string, Goal> {
 
 function withGoals(ledger: Ledger, plan: Plan, goals: Map<string, Goal>): { steps: Step[] } & Problems {
   const ids = new Set([...ledger.goals.keys(), ...goals.keys()]);
-  const [only] = goals.size === 1 ? goals.keys() : ids.size === 1 ? ids : [];
+  const [only] = [[...goals.keys()], [...ids]].find(({ length }) => length === 1) ?? [];
   const problems: string[] = [];
   const steps = plan.steps.map((draft) => {
     const goal = draft.goal ?? ledger.current.get(draft.id)?.step.goal ?? only;
@@ -59,19 +59,19 @@ function idProblems(ledger: Ledger, { id, goal }: Step): string[] {
   return [`Duplicate step id "${id}": an earlier step of the run has it. Give the new step a new id.`];
 }
 
+function whyEnded({ inDoubt, denied, rolledBack }: GoalState): string | undefined {
+  if (inDoubt) return "has a write in doubt";
+  if (denied) return "had a call rejected";
+  return rolledBack ? "was rolled back" : undefined;
+}
+
 /** A new goal could stand in for one that has ended, so then only goals that were there before may write. */
 function endedGoalProblems(ledger: Ledger, agendas: Agendas): string[] {
-  const hasEnded = (goal: GoalState): boolean =>
-    goal.inDoubt || goal.denied === true || goal.rolledBack === true;
-  const ended = [...ledger.goals.values()].find(hasEnded);
+  const ended = [...ledger.goals.values()].find(whyEnded);
   if (!ended) return [];
-  const why = ended.inDoubt
-    ? "has a write in doubt"
-    : ended.denied
-      ? "had a call rejected"
-      : "was rolled back";
+  const why = whyEnded(ended);
   return [...agendas]
-    .filter(([goal]) => hasEnded(ledger.goals.get(goal) ?? ended))
+    .filter(([goal]) => whyEnded(ledger.goals.get(goal) ?? ended))
     .flatMap(([, agenda]) => agenda.filter((spec) => !isTask(spec) && spec.effect !== "read"))
     .map(({ step }) => `Step "${step.id}" may write, but goal "${ended.goal.id}" ${why}. Only read.`);
 }

@@ -3,7 +3,7 @@ import { isWrite } from "../../core/shapes.js";
 import type { TaskSpec } from "../../memory/entries.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { isUnstarted, type Task } from "../../memory/task.js";
-import { isTask, type Spec } from "./graph.js";
+import { isTask, nameOf, type Spec } from "./graph.js";
 
 /** A step that becomes a `forEach` makes more calls than the one that was planned. */
 const kindOf = ({ step }: Spec): string => `${step.forEach ? "each" : "one"} ${step.tool}`;
@@ -46,21 +46,15 @@ function isSameJob({ step: old }: Spec, { step }: Spec): boolean {
 
 /** A goal with fewer writes, or with no new tool for one that is gone, delivers less: an apology is not a refund. */
 export function writeLosses(before: readonly Task[], agenda: readonly Spec[]): string[] {
-  const [was, is] = [before, agenda].map((list) => list.filter(({ effect }) => isWrite(effect))) as [
-    Spec[],
-    Spec[],
-  ];
-  const [had, has] = [was, is].map((list) => new Set(list.map(({ step }) => step.tool))) as [
-    Set<string>,
-    Set<string>,
-  ];
-  const unreplaced =
-    [...has].every((tool) => had.has(tool)) &&
-    was.some((old) => !has.has(old.step.tool) && !is.some((heir) => isSameJob(old, heir)));
-  if (is.length >= was.length && !unreplaced) return [];
-  const stays = new Set(is.map(({ step }) => `${step.id} ${step.tool}`));
-  const gone = was
-    .filter(({ step }) => !stays.has(`${step.id} ${step.tool}`))
-    .map(({ step }) => `"${step.id}"`);
+  const was = before.filter(({ effect }) => isWrite(effect));
+  const is = agenda.filter(({ effect }) => isWrite(effect));
+  const had = new Set(was.map(({ step }) => step.tool));
+  const has = new Set(is.map(({ step }) => step.tool));
+  const bringsNewTool = [...has].some((tool) => !had.has(tool));
+  const isDropped = (old: Task): boolean =>
+    !has.has(old.step.tool) && !is.some((heir) => isSameJob(old, heir));
+  if (is.length >= was.length && (bringsNewTool || !was.some(isDropped))) return [];
+  const stays = new Set(is.map(nameOf));
+  const gone = was.filter((old) => !stays.has(nameOf(old))).map(({ step }) => `"${step.id}"`);
   return [`no write takes the place of ${gone.join(", ")}`];
 }

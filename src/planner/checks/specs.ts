@@ -1,14 +1,12 @@
 import type { z } from "zod";
 import { canonical } from "../../core/json.js";
-import { dependenciesOf } from "../../core/references.js";
-import { type Effect, type Goal, isWrite, type Step } from "../../core/shapes.js";
+import type { Effect, Goal, Step } from "../../core/shapes.js";
 import { toJson } from "../../core/to-json.js";
 import { parseShape } from "../../core/validate.js";
 import type { Revision, TaskSpec } from "../../memory/entries.js";
 import { isUnfinished, isUnstarted, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
 import { type Agendas, isTask, type Spec } from "./graph.js";
-import { plannedRepeat } from "./repeats.js";
 import { stepProblems } from "./step.js";
 
 export type Problems = { problems: string[] };
@@ -94,38 +92,6 @@ export async function newStepProblems(
     const scope = { toolbox, facts: { ...ledger.input.facts, ...goalOf(goal)?.given }, isStepId, proposed };
     for (const spec of agenda.filter((one) => !isTask(one)))
       problems.push(...(await stepProblems(spec.step, scope)));
-  }
-  return problems;
-}
-
-/**
- * Runs the repeat check over one goal's agenda, and notes on each new step the newest write that it waits
- * for. A repeat that is listed after a new write, but does not wait for it, is made to.
- */
-export function repeatProblems(known: Knowledge, agenda: readonly Spec[]): string[] {
-  const { ledger } = known;
-  const newest = new Map<string, string | undefined>();
-  const writeBehind = (id: string): string | undefined => {
-    const task = ledger.current.get(id);
-    return newest.has(id) ? newest.get(id) : task?.origin && isWrite(task.effect) ? id : task?.afterWrite;
-  };
-  const problems: string[] = [];
-  let newWrite: string | undefined;
-  for (const spec of agenda) {
-    if (isTask(spec) && !(isUnstarted(spec) && ledger.history.refuted.has(spec.step.tool))) continue;
-    if (!isTask(spec)) {
-      const writes = dependenciesOf(spec.step).flatMap((id) => writeBehind(id) ?? []);
-      spec.afterWrite = writes.sort((a, b) => ledger.finishedAt(a) - ledger.finishedAt(b) || 0).at(-1);
-      if (newWrite !== undefined && plannedRepeat(known, spec)) {
-        spec.step = { ...spec.step, after: [...new Set([...(spec.step.after ?? []), newWrite])] };
-        spec.afterWrite = newWrite;
-      }
-    }
-    const repeat = plannedRepeat(known, isTask(spec) ? { ...spec, origin: "detour" } : spec);
-    if (repeat) problems.push(`Step "${spec.step.id}" ${repeat.reason}`);
-    const isNewWrite = !isTask(spec) && isWrite(spec.effect) && (spec.added || spec.origin === "plan");
-    if (isNewWrite && !repeat) newWrite = spec.step.id;
-    newest.set(spec.step.id, isNewWrite ? spec.step.id : spec.afterWrite);
   }
   return problems;
 }

@@ -102,5 +102,5 @@ export async function writeAnswer(
   flagCut();
   if (reply.cutOff)
     host.flag({ kind: "answerCut", message: "The model's answer was cut off at its output limit." });
-  return { text: withoutThinking(reply.text).trim(), id: reply.message.id };
+  return { text: withoutThinking(reply.text), id: reply.message.id };
 }

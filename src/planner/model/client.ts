@@ -1,3 +1,4 @@
+import type { BaseMessage } from "@langchain/core/messages";
 import { isGraphBubbleUp } from "@langchain/langgraph";
 import { Stop, UserError } from "../../core/errors.js";
 import { clip } from "../../core/json.js";
@@ -9,7 +10,7 @@ import { refusesMode, smallerRoom } from "./server-errors.js";
 import { type Candidate, candidates, type Target } from "./target.js";
 import type { Mode, ModelHost, ModelOption, ModelReply, ModelRequest } from "./types.js";
 
-export type { ChatModel, ModelHost, ModelOption, ModelReply, ModelRequest, ReplyShape } from "./types.js";
+export type { ModelHost, ModelOption, ModelReply, ModelRequest, ReplyShape } from "./types.js";
 
 const MAX_SHRINKS = 3;
 
@@ -17,6 +18,26 @@ const MAX_SHRINKS = 3;
 export class BrokenOff extends Stop {}
 
 type Outcome = { reply: ModelReply } | { why: string };
+
+/** A request's messages, built again in less room each time that they overflow the model's context. */
+class Prompt {
+  messages: BaseMessage[];
+  private room = Infinity;
+  private shrinks = 0;
+
+  constructor(private readonly request: ModelRequest) {
+    this.messages = request.messages(undefined);
+  }
+
+  /** Returns false if it can get no shorter. */
+  shrink(overflow: unknown): boolean {
+    if (++this.shrinks > MAX_SHRINKS) return false;
+    const before = promptLength(this.messages);
+    this.room = smallerRoom(overflow, Math.min(this.room, before));
+    this.messages = this.request.messages(this.room);
+    return promptLength(this.messages) < before;
+  }
+}
 
 /** Asks the models of the `model` option, and is the only layer that retries them. */
 export class ModelClient {
@@ -55,9 +76,7 @@ export class ModelClient {
     // A server may refuse only the user's schema, which says nothing of the library's own.
     const memo = `${label} ${request.name === "answer"}`;
     const refused = [...(this.refusedModes.get(memo) ?? [])];
-    let messages = request.messages(undefined);
-    let room = Infinity;
-    let shrinks = 0;
+    const prompt = new Prompt(request);
     let attempt = 1;
 
     for (;;) {
@@ -67,7 +86,7 @@ export class ModelClient {
         refused.push(mode);
         continue;
       }
-      const sent = await send(target, prepared, messages, request, host);
+      const sent = await send(target, prepared, prompt.messages, request, host);
       if (sent.kind === "refusal") throw refusal(label, sent.words);
       if (sent.kind === "reply") {
         if (request.shape) this.refusedModes.set(memo, refused);
@@ -83,17 +102,15 @@ export class ModelClient {
           `The model ${label} failed after part of its reply was streamed: ${message}`,
         );
       }
-      const modeRefused = mode !== "text" && refusesMode(sent.error, kind);
+      const modeRefused = mode === "text" ? "no" : refusesMode(sent.error, kind);
       if (kind === "contextOverflow") {
-        if (++shrinks > MAX_SHRINKS) return { why: message };
-        room = smallerRoom(sent.error, Math.min(room, promptLength(messages)));
-        const before = promptLength(messages);
-        messages = request.messages(room);
-        if (promptLength(messages) >= before) return { why: message };
-      } else if (modeRefused) {
+        if (!prompt.shrink(sent.error)) return { why: message };
+      } else if (modeRefused === "yes") {
+        refused.push(mode);
+        this.refusedModes.set(memo, [...refused]);
+      } else if (modeRefused === "perhaps") {
         // An error that does not name the mode gets one more try, in the mode that no server refuses.
-        refused.push(...(modeRefused === "yes" ? [mode] : modes.filter((each) => each !== "text")));
-        if (modeRefused === "yes") this.refusedModes.set(memo, [...refused]);
+        refused.push(...modes.filter((each) => each !== "text"));
       } else {
         const delay = retryable
           ? retryDelay(host.retry, attempt++, retryAfterMs, host.env.random())

@@ -10,8 +10,6 @@ import { decodeNested, readReply } from "./reply.js";
 import { detourShape, planShape } from "./schemas.js";
 import { type Context, holdsCall, tidyDetour, tidyPlan } from "./tidy.js";
 
-export const MODEL_PLANNER = "model";
-
 /** Plans and detours with a chat model: the one given, or else the agent's. */
 export function modelPlanner(model?: ModelOption): Planner {
   const own = model === undefined ? undefined : new ModelClient(model);
@@ -52,7 +50,7 @@ export function modelPlanner(model?: ModelOption): Planner {
 
   // The agent checks every proposal, so the casts promise nothing that goes unchecked.
   return {
-    name: MODEL_PLANNER,
+    name: "model",
     async plan(request) {
       let cut = false;
       const prompt = (room: number | undefined): BaseMessage[] =>

@@ -1,5 +1,6 @@
 import type { BaseMessage } from "@langchain/core/messages";
 import type { Failure, Goal, Step } from "../../core/shapes.js";
+import type { ToolInfo } from "../../core/toolbox.js";
 import { listProblems } from "../../core/validate.js";
 import { redactFailure } from "../../memory/failure-log.js";
 import { type DetourRequest, type Host, hostOf, type PlanRequest } from "../seam.js";
@@ -33,6 +34,11 @@ function goalLine({ id, description, wants, given }: Goal): [string, unknown] {
   return [id, { description, wants, facts: given }];
 }
 
+function toolWarning({ name, unavailable, down }: ToolInfo): string | undefined {
+  if (unavailable) return `Do not use ${name}. ${unavailable}`;
+  return down ? `${name} is down, so use another tool if one will do.` : undefined;
+}
+
 /** What the run has done so far. `preview` is the most that one result may take. */
 function progress(
   host: Host,
@@ -64,13 +70,7 @@ function progress(
     fence("Input facts:", showAll(facts, Math.min(room * 0.1, 8000), 1000, redactor).text),
     fence("Finished steps and their results:", results.text),
     fence("Failure log:", showAll(failures, Math.min(room * 0.2, 12_000), 1500, redactor).text),
-    ...request.tools.flatMap(({ name, unavailable, down }) =>
-      unavailable
-        ? [`Do not use ${name}. ${unavailable}`]
-        : down
-          ? [`${name} is down, so use another tool if one will do.`]
-          : [],
-    ),
+    ...request.tools.map(toolWarning),
   );
 }
 

@@ -142,11 +142,5 @@ function revises(text: string, piece: Piece, keys: ReadonlySet<string>): boolean
 
 /** The value that a reply is, if it is valid JSON and nothing else but a fence. It may be an array. */
 export function plainJson({ text, cutOff }: { text: string; cutOff: boolean }): Json | undefined {
-  return cutOff
-    ? undefined
-    : parseStructure(
-        withoutThinking(text)
-          .trim()
-          .replace(/^```\w*|```$/g, ""),
-      );
+  return cutOff ? undefined : parseStructure(withoutThinking(text).replace(/^```\w*|```$/g, ""));
 }

@@ -11,14 +11,14 @@ const ABOUT_OTHER_FIELD =
   /max_(?:completion_)?tokens|temperature|top_p|reasoning_effort|\bstream|\broles?\b/i;
 
 /** Whether the error turns down the way in which JSON was asked for, so that another way may work. */
-export function refusesMode(error: unknown, kind: FailureKind): "yes" | "perhaps" | false {
-  if (OTHER_KINDS.has(kind)) return false;
-  const { status, text } = details(error);
-  if (ABOUT_MODEL.test(text)) return false;
+export function refusesMode(error: unknown, kind: FailureKind): "yes" | "perhaps" | "no" {
+  if (OTHER_KINDS.has(kind)) return "no";
+  const { status, text } = serversWords(error);
+  if (ABOUT_MODEL.test(text)) return "no";
+  if (!ABOUT_MODE.test(text)) return status === 400 && !ABOUT_OTHER_FIELD.test(text) ? "perhaps" : "no";
   // With no status it is the client that objects, as ChatOllama does to a forced tool call.
-  if (ABOUT_MODE.test(text))
-    return (status === undefined ? kind !== "transient" : MODE_STATUSES.has(status)) && "yes";
-  return status === 400 && !ABOUT_OTHER_FIELD.test(text) && "perhaps";
+  const objects = status === undefined ? kind !== "transient" : MODE_STATUSES.has(status);
+  return objects ? "yes" : "no";
 }
 
 const LIMIT = [
@@ -40,7 +40,7 @@ const DENSE_CHARS_PER_TOKEN = 3;
 
 /** How many characters to try after a prompt of `sent` characters overflowed the context. */
 export function smallerRoom(error: unknown, sent: number): number {
-  const text = details(error).text.replace(/(?<=\d),(?=\d{3}\b)/g, "");
+  const text = serversWords(error).text.replace(/(?<=\d),(?=\d{3}\b)/g, "");
   const number = (patterns: RegExp[]): number =>
     patterns.map((pattern) => Number(pattern.exec(text)?.[1])).find((found) => found > 0) ?? 0;
   const limit = number(LIMIT) - number(RESERVED);
@@ -49,8 +49,11 @@ export function smallerRoom(error: unknown, sent: number): number {
   return Math.max(1, Math.floor(limit > 0 && fitting < sent ? fitting * HEADROOM : sent / 2));
 }
 
-/** The status and all the wording along the cause chain, with the fields of the body, which hold numbers. */
-function details(error: unknown): { status: number | undefined; text: string } {
+/**
+ * The status and the wording along the cause chain, with the top fields of the body, which hold numbers. It reads
+ * less than the classifier's `toLink`: a word such as "tools" deep in a body would rule a mode out for good.
+ */
+function serversWords(error: unknown): { status: number | undefined; text: string } {
   let status: number | undefined;
   let text = typeof error === "string" ? error : "";
   for (let link = error, depth = 0; isRecord(link) && depth < 5; link = link.cause, depth++) {

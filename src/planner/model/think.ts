@@ -7,7 +7,7 @@ import { asText, type Json, type JsonObject } from "../../core/json.js";
 import { describeTool, type Tool } from "../../core/toolbox.js";
 import { withTraits } from "../../core/traits.js";
 import { PLACE, type Place } from "../seam.js";
-import type { ModelClient } from "./client.js";
+import type { ModelClient, ModelReply } from "./client.js";
 import { roomLeft } from "./conversation.js";
 import { THINKING } from "./instructions.js";
 import { plainJson, readReply, withoutThinking } from "./reply.js";
@@ -21,6 +21,17 @@ const ThinkSchema = z.object({
   input: z.unknown(),
   as: z.enum(["text", "json", "summary"]).optional(),
 });
+
+function jsonIn(reply: ModelReply): Json | undefined {
+  const plain = plainJson(reply);
+  if (plain !== undefined) return plain;
+  const read = readReply(reply, () => true);
+  return "value" in read ? (read.value as JsonObject) : undefined;
+}
+
+function textIn({ text, cutOff }: ModelReply): string | undefined {
+  return cutOff ? undefined : withoutThinking(text) || undefined;
+}
 
 async function think(
   { task, input, as }: z.infer<typeof ThinkSchema>,
@@ -54,14 +65,10 @@ async function think(
       step,
     });
 
-  const text = withoutThinking(reply.text).trim();
-  const plain = as === "json" ? plainJson(reply) : undefined;
-  if (plain !== undefined) return plain;
-  const read = as === "json" ? readReply(reply, () => true) : undefined;
-  if (read && "value" in read) return read.value as JsonObject;
-  if (!read && !reply.cutOff && text !== "") return text;
-  const problem = reply.cutOff ? "was cut off" : read ? "was no JSON object" : "was empty";
-  throw new ToolFailure(`The model's reply ${problem}`, {
+  const result = as === "json" ? jsonIn(reply) : textIn(reply);
+  if (result !== undefined) return result;
+  const flaw = as === "json" ? "was no JSON object" : "was empty";
+  throw new ToolFailure(`The model's reply ${reply.cutOff ? "was cut off" : flaw}`, {
     kind: "badResult",
     retryable: !reply.cutOff,
     mayHaveApplied: false,

@@ -6,7 +6,7 @@ import type { RetryPolicy } from "../../core/settings.js";
 import type { Diagnosis } from "../../resilience/classify.js";
 
 /** A LangChain chat model, or a name for chat completions at `OPENAI_BASE_URL`. */
-export type ChatModel = string | LanguageModelLike;
+type ChatModel = string | LanguageModelLike;
 /** A model, or several to try in order. */
 export type ModelOption = ChatModel | ChatModel[];
 

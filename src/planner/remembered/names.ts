@@ -23,10 +23,10 @@ export function fieldNameTest({ input, tasks }: Ledger): (key: string) => boolea
     ];
     for (const source of sources) {
       if (found.size > MOST_VALUES) break;
-      mapStrings(
-        (source ?? null) as Json,
-        (text) => (text.length <= 40 ? found.add(text.toLowerCase()) : found) && text,
-      );
+      mapStrings((source ?? null) as Json, (text) => {
+        if (text.length <= 40) found.add(text.toLowerCase());
+        return text;
+      });
     }
     return found;
   };

@@ -29,7 +29,7 @@ const WireSchema: z.ZodType<Wire> = z.lazy(() =>
   ]),
 );
 
-export const WiringSchema = z.object({
+const WiringSchema = z.object({
   steps: z.array(
     z.object({
       tool: z.string(),
@@ -51,7 +51,7 @@ export const WiringSchema = z.object({
 });
 export type Wiring = z.infer<typeof WiringSchema>;
 
-export function inputsOf({ args }: Step): string {
+export function argumentSetOf({ args }: Step): string {
   return digest(Object.keys(args).sort(), 10);
 }
 

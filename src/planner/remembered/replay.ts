@@ -10,8 +10,8 @@ import type { Step } from "../../core/shapes.js";
 import type { Ledger } from "../../memory/ledger.js";
 import { isUnfinished, type Task } from "../../memory/task.js";
 import type { Knowledge } from "../seam.js";
-import { inputsOf, type Wire, type Wiring } from "./recipe.js";
-import { resultsFor } from "./trace.js";
+import { argumentSetOf, type Wire, type Wiring } from "./recipe.js";
+import { resultsFor } from "./tracer.js";
 
 class Unfit extends Error {}
 
@@ -46,7 +46,7 @@ function build(
   );
   const { wants = "" } = ledger.goal(failed.step.goal).goal;
   const losesFact = Object.hasOwn(was, wants) && Object.keys(is).length > 0 && !Object.hasOwn(is, wants);
-  if (losesFact || wiring.inputs !== inputsOf(failed.step)) throw new Unfit();
+  if (losesFact || wiring.inputs !== argumentSetOf(failed.step)) throw new Unfit();
   // Only then can a part of the result that the first run did not read be expected in the same place.
   const sameShape =
     wiring.inPlace &&
@@ -108,7 +108,9 @@ function build(
   const own = ledger.goal(failed.step.goal).agenda.filter(isUnfinished);
   const others = remaining.filter(({ goal }) => goal !== failed.step.goal);
   return [
-    ...own.flatMap((task) => (task === failed ? added : task.failure ? [] : [rewired(task.step)])),
+    ...own
+      .filter((task) => task === failed || !task.failure)
+      .flatMap((task) => (task === failed ? added : [rewired(task.step)])),
     ...others.map(rewired),
   ];
 }

@@ -33,12 +33,8 @@ export function bearingsOn(known: Knowledge, goal: Goal, facts: Facts): (task: T
       const mine = facts.get(fact);
       if (mine) return agrees(mine, source) ? "traced" : "foreign";
       const behind = scan(source.template).references.flatMap(({ root }) => inputs.get(root) ?? []);
-      const doubt = supplierOf(known, fact, source.template)
-        ? "traced"
-        : read.some(seenOtherwise)
-          ? "foreign"
-          : "loose";
-      return worst([...behind, doubt]);
+      if (supplierOf(known, fact, source.template)) return worst(behind);
+      return worst([...behind, read.some(seenOtherwise) ? "foreign" : "loose"]);
     };
     if (awaits.some(seenOtherwise)) return "foreign";
     const awaited = awaits.length > 0 ? (task.step.after ?? []).flatMap((id) => inputs.get(id) ?? []) : [];

@@ -53,6 +53,22 @@ function isRelated(known: Knowledge, task: Task, { facts, taken, tasks }: Subjec
   return taken.size === 0 || tasks.has(task) || [...argumentFacts(known, task).values()].some(shared);
 }
 
+/** A fact from a task that may be about something else. Two such tasks that disagree make it of no use. */
+type Loose = { source: Source; related: boolean } | "ambiguous";
+
+function confirms({ value }: Source, rival: Loose): boolean {
+  return rival !== "ambiguous" && value !== undefined && sameValue(rival.source.value, value);
+}
+
+/** What a replaced step was called with. The stand-in that has failed now may have taken fewer arguments. */
+function knownArguments(known: Knowledge, task: Task): [string, Source][] {
+  return [...argumentFacts(known, task)].filter(([, { value, over }]) => value !== undefined && !over);
+}
+
+function finishedFirst(a: Task, b: Task): number {
+  return Number(!a.result) - Number(!b.result) || a.number - b.number;
+}
+
 /** What the run so far gives a route about `subject`. */
 export function holdingsOf(known: Knowledge, focus: Focus): Holdings {
   const { goal, subject, guarded } = focus;
@@ -62,31 +78,21 @@ export function holdingsOf(known: Knowledge, focus: Focus): Holdings {
   const tasks = new Set([...subject.tasks, ...scopeOf(known).tasksFor(goal, subject.facts)]);
   /** Tools with nothing more to give: they have failed on this subject, or have run for it. */
   const spent = new Set<string>();
-  const loose = new Map<string, { source: Source; related: boolean } | "ambiguous">();
+  const loose = new Map<string, Loose>();
 
-  for (const task of [...tasks].sort(
-    (a, b) => Number(!a.result) - Number(!b.result) || a.number - b.number,
-  )) {
+  for (const task of [...tasks].sort(finishedFirst)) {
     const tool = toolOf(known, task);
     const bearing = bearingOf(task);
     if (!tool || (bearing === "foreign" && !(task.failure && subject.tasks.has(task)))) continue;
     if (task.failure || (task.result && bearing === "traced" && !task.step.forEach)) spent.add(tool.name);
-    // The stand-in that has failed now may have taken fewer arguments than the step that it replaced.
     const replaced = task.failure?.state === "mended" && task.step.goal === goal.id;
-    const inherited = replaced
-      ? [...argumentFacts(known, task)].filter(([, one]) => one.value !== undefined && !one.over)
-      : [];
+    const inherited = replaced ? knownArguments(known, task) : [];
     for (const [fact, source] of isViable(task) ? providedBy(task, tool) : inherited) {
       if (facts.has(fact) || subject.unsure.has(fact)) continue;
       const rival = loose.get(fact);
       if (bearing === "traced" && !replaced) facts.set(fact, source);
       else if (!rival) loose.set(fact, { source, related: isRelated(known, task, subject) });
-      else if (
-        rival === "ambiguous" ||
-        source.value === undefined ||
-        !sameValue(rival.source.value, source.value)
-      )
-        loose.set(fact, "ambiguous");
+      else if (!confirms(source, rival)) loose.set(fact, "ambiguous");
     }
   }
   const stray = new Set<string>();

@@ -1,5 +1,5 @@
+import TinyQueue from "tinyqueue";
 import { type Edge, type Fact, type Graph, sizeOf } from "./graph.js";
-import { Heap } from "./heap.js";
 import type { Pausable, Work } from "./work.js";
 
 /** Edges of which every route has at least one. */
@@ -8,6 +8,14 @@ export interface Landmark {
   /** Taken from each edge's `unclaimed` cost, so that claims add up to a lower bound on any route's cost. */
   claim: number;
 }
+
+/** A queued fact, with the distance that it had then. A nearer offer may follow. */
+interface Offer {
+  distance: number;
+  fact: Fact;
+}
+
+const nearerFirst = (a: Offer, b: Offer): number => a.distance - b.distance;
 
 /**
  * LM-cut (Helmert and Domshlak, 2009): finds landmarks until the goal is free at the `unclaimed` costs.
@@ -46,7 +54,7 @@ function* measureDistances(graph: Graph, work: Work): Pausable<void> {
     edge.hardestNeed = undefined;
     edge.distance = Infinity;
   }
-  const queue = new Heap<Fact>();
+  const queue = new TinyQueue<Offer>([], nearerFirst);
   offer(graph.start, 0, queue);
   for (let fact = nextToSettle(queue); fact; fact = nextToSettle(queue)) {
     let operations = fact.consumers.length;
@@ -59,7 +67,7 @@ function* measureDistances(graph: Graph, work: Work): Pausable<void> {
 
 /** Visits only what the cheaper edges bring nearer, which is usually a small part of the graph. */
 function* shortenDistances(cheaper: readonly Edge[], work: Work): Pausable<void> {
-  const queue = new Heap<Fact>();
+  const queue = new TinyQueue<Offer>([], nearerFirst);
   for (const edge of cheaper) if (work.spend(relax(edge, queue))) yield;
   for (let fact = nextToSettle(queue); fact; fact = nextToSettle(queue)) {
     let operations = fact.consumers.length;
@@ -69,7 +77,7 @@ function* shortenDistances(cheaper: readonly Edge[], work: Work): Pausable<void>
 }
 
 /** Passes an edge's distance on to what it provides. Returns the operations taken. */
-function relax(edge: Edge, queue: Heap<Fact>): number {
+function relax(edge: Edge, queue: TinyQueue<Offer>): number {
   let distance = -1;
   for (const need of edge.needs) {
     if (need.distance <= distance) continue;
@@ -81,16 +89,16 @@ function relax(edge: Edge, queue: Heap<Fact>): number {
   return sizeOf(edge);
 }
 
-function offer(fact: Fact, distance: number, queue: Heap<Fact>): void {
+function offer(fact: Fact, distance: number, queue: TinyQueue<Offer>): void {
   if (distance >= fact.distance) return;
   fact.distance = distance;
   fact.settled = false;
-  queue.push(distance, fact);
+  queue.push({ distance, fact });
 }
 
-function nextToSettle(queue: Heap<Fact>): Fact | undefined {
-  let fact = queue.pop();
-  while (fact?.settled) fact = queue.pop();
+function nextToSettle(queue: TinyQueue<Offer>): Fact | undefined {
+  let fact = queue.pop()?.fact;
+  while (fact?.settled) fact = queue.pop()?.fact;
   if (fact) fact.settled = true;
   return fact;
 }

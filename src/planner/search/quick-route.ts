@@ -1,5 +1,5 @@
+import TinyQueue from "tinyqueue";
 import { type Edge, type Graph, sizeOf } from "./graph.js";
-import { Heap } from "./heap.js";
 import { tidyRoute } from "./tidy.js";
 import type { Pausable, Work } from "./work.js";
 
@@ -20,7 +20,7 @@ export function* quickRoute(graph: Graph, work: Work): Pausable<Edge[] | undefin
 
 /** Dijkstra's algorithm, where a move is as far away as the sum of its needs. */
 function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
-  const ready = new Heap<Edge>(shorterThenEarlier);
+  const ready = new TinyQueue<Edge>([], cheaperThenShorterThenEarlier);
   for (const fact of graph.facts) fact.supplier = undefined;
   for (const edge of graph.edges) {
     edge.waiting = edge.needs.length;
@@ -31,7 +31,7 @@ function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
   function meetNeed(edge: Edge, total: number, steps: number): void {
     edge.total += total;
     edge.steps += steps;
-    if (--edge.waiting === 0 && !edge.banned) ready.push(edge.total, edge);
+    if (--edge.waiting === 0 && !edge.banned) ready.push(edge);
   }
 
   for (const edge of graph.start.consumers) meetNeed(edge, 0, 0);
@@ -45,6 +45,6 @@ function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
   }
 }
 
-function shorterThenEarlier(a: Edge, b: Edge): number {
-  return a.steps - b.steps || a.index - b.index;
+function cheaperThenShorterThenEarlier(a: Edge, b: Edge): number {
+  return a.total - b.total || a.steps - b.steps || a.index - b.index;
 }

@@ -1,6 +1,6 @@
+import TinyQueue from "tinyqueue";
 import { addTo } from "../../core/lists.js";
 import { type Edge, type Fact, type Graph, sizeOf } from "./graph.js";
-import { Heap } from "./heap.js";
 import type { Pausable, Work } from "./work.js";
 
 /** A route, part-way through being played. */
@@ -30,12 +30,12 @@ export function* tidyRoute(graph: Graph, edges: ReadonlySet<Edge>, work: Work): 
   // Sparing these the trial below is what keeps a long route linear.
   const essential = yield* essentialEdges(graph, (fact) => providers.get(fact) ?? [], work);
   const playback: Playback = { goal: graph.goal, held: new Set(), providers, consumers, ready: new Set() };
-  const queue = new Heap<Edge>();
+  const queue = new TinyQueue<Edge>([], (a, b) => a.index - b.index);
   const route: Edge[] = [];
 
   function enqueue(edge: Edge): void {
     playback.ready.add(edge);
-    queue.push(edge.index, edge);
+    queue.push(edge);
   }
 
   gain(playback, graph.start, enqueue);

@@ -8,6 +8,8 @@ import { readWording } from "./wording.js";
 
 const BASES = ["stated", "fields", "wording", "hint", "nothing"] as const;
 
+const WEIGHTIEST_FIRST: readonly Outcome[] = ["inDoubt", "turnedAway", "open"];
+
 /** The reading of a whole cause chain. */
 export interface Verdict extends Reading {
   /** Where `kind` came from, which decides between the links of a chain. */
@@ -62,8 +64,7 @@ function judgeChain(links: Verdict[]): Verdict {
     (link) => link.basis === "fields" && link.outcome === "inDoubt" && !link.settledBy,
   );
   const settled = links.find((link) => link.settledBy && (!overruled || link.outcome === "inDoubt"));
-  const shows = (outcome: Outcome): boolean => links.some((link) => link.outcome === outcome);
-  const outcome = shows("inDoubt") ? "inDoubt" : shows("turnedAway") ? "turnedAway" : "open";
+  const outcome = WEIGHTIEST_FIRST.find((one) => links.some((link) => link.outcome === one)) ?? "open";
   return {
     ...mostTrusted(links),
     outcome: settled?.outcome ?? outcome,

@@ -53,7 +53,8 @@ function isErrorPage({ title, headings, prose, preformatted, hasArticle }: Outli
     return false;
   if (ofTitle.branded && ofHeading.hasSubject && EXPLAINS.test(headings[0] ?? "")) return false;
 
-  const most = MOST_PROSE[hasArticle ? "article" : ofTitle.branded ? "branded" : "plain"];
+  const mostWithoutArticle = ofTitle.branded ? MOST_PROSE.branded : MOST_PROSE.plain;
+  const most = hasArticle ? MOST_PROSE.article : mostWithoutArticle;
   if (alarm === "strong") return text.length <= most;
   if (alarm === "weak") {
     const saysNoMore = prose.every(alarmIn) || (!ofTitle.branded && /^error$/i.test(title) && !headings[0]);

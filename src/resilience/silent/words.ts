@@ -3,7 +3,7 @@ import { anyOf } from "../classify/reading.js";
 /** How surely a short text announces a failure: `weak` words, such as "Error" or "500", also name subjects. */
 export type Alarm = "strong" | "weak" | undefined;
 
-export const LONGEST_STATEMENT = 160;
+const LONGEST_STATEMENT = 160;
 export const STATUS = /(?<![\w.,/-])[45][0-3]\d(?![\w,])/;
 
 const TROUBLE = anyOf(

@@ -33,9 +33,12 @@ function extra({ extraCost, extraModelCalls }: DrillRow): string {
     : cost;
 }
 
+function recovered(row: DrillRow): string {
+  if (row.outcome === "notCalled") return "-";
+  return row.recovered ? "yes" : "no";
+}
+
 export function tableOf(rows: readonly DrillRow[], singlePoints: readonly string[]): string {
-  const recovered = (row: DrillRow): string =>
-    row.recovered ? "yes" : row.outcome === "notCalled" ? "-" : "no";
   const cells = [HEAD, ...rows.map((row) => [row.tool, row.fault, recovered(row), how(row), extra(row)])];
   const widths = HEAD.map((_, column) => Math.max(...cells.map((line) => line[column]?.length ?? 0)));
   const lines = cells.map((line) => line.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  "));
