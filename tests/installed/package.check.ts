@@ -85,11 +85,16 @@ describe.each([
     expect(await succeed(project, ["node", "esm.mjs"])).toMatch(/^completed 4°C in Oslo\n.*npm install .*pg/);
   });
 
-  test.skipIf(!process.features.require_module)("they work from require, with CommonJS tools", async () => {
-    expect(await succeed(project, ["node", "commonjs.cjs"])).toMatch(
-      /^completed 4°C in Oslo\nIt is 4°C\.\n$/,
-    );
-  });
+  test.skipIf(!process.features.require_module)(
+    "they work from require, once the peers that the message names are there",
+    async () => {
+      const [, command] = /`(npm install .*)`/.exec(await succeed(project, ["node", "esm.mjs"]));
+      await succeed(project, [...command.split(" "), "--no-audit"]);
+      expect(await succeed(project, ["node", "commonjs.cjs"])).toMatch(
+        /^completed 4°C in Oslo\nIt is 4°C\.\n$/,
+      );
+    },
+  );
 
   test("its types accept a right program and refuse a wrong one", async () => {
     expect(await succeed(project, [own("tsc"), "-p", "tsconfig.types.json"])).toBe("");

@@ -1,6 +1,6 @@
 import { createDetourAgent, renderReport } from "detour-planner";
 import { connectMcp } from "detour-planner/mcp";
-import { openPostgres } from "detour-planner/postgres";
+import { createQueue } from "detour-planner/postgres";
 import { openSqlite } from "detour-planner/sqlite";
 import { stubTool } from "detour-planner/testing";
 
@@ -23,7 +23,7 @@ close();
 await mcp.close();
 
 try {
-  openPostgres("postgres://127.0.0.1/unused");
+  createQueue("postgres://127.0.0.1/unused");
 } catch (error) {
   console.log(error.message);
 }
