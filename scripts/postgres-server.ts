@@ -23,7 +23,7 @@ export function findPostgres(): string | undefined {
 }
 
 export const NO_POSTGRES =
-  "No PostgreSQL server is installed. Run scripts/install-postgres.sh, or set DETOUR_POSTGRES_BIN to the folder of initdb.";
+  "No PostgreSQL server is installed. Install one, such as Debian's postgresql, or set DETOUR_POSTGRES_BIN to the folder of initdb.";
 
 /** The server refuses to run as root. */
 function owner(): { uid?: number; gid?: number } {

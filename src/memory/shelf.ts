@@ -1,12 +1,6 @@
-import { createHash } from "node:crypto";
 import { type BaseCheckpointSaver, emptyCheckpoint } from "@langchain/langgraph";
+import { uuidOf } from "../core/digest.js";
 import { UserError } from "../core/errors.js";
-
-/** Savers expect UUIDs as checkpoint and task ids. */
-export function uuidOf(name: string): string {
-  const hex = createHash("sha256").update(name).digest("hex");
-  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
-}
 
 /** The checkpoint namespace that holds a run's shelves. */
 export function namespaceOf(runId: string): string {

@@ -32,8 +32,8 @@ export const WorkerOptionsSchema = z.strictObject({
   ),
   /** How many runs it carries at once. */
   concurrency: within(1, 10_000, "").default(10),
-  /** How long it may be silent before its runs go to other workers. */
-  leaseMs: within(1000, LONGEST_MS, " of milliseconds").default(15_000),
+  /** How long it may be silent before its runs go to other workers. The default fits two deaths in a row into 30 s. */
+  leaseMs: within(1000, LONGEST_MS, " of milliseconds").default(10_000),
   /** How long `stop` lets runs go on before it hands them to other workers. */
   drainMs: within(0, LONGEST_MS, " of milliseconds").default(25_000),
   /** Whether SIGTERM and SIGINT stop it. */

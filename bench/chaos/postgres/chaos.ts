@@ -9,6 +9,7 @@ import { type Action, decide, type Post, postTo } from "../client.js";
 import { Ledger } from "../ledger.js";
 import type { Outcome } from "../protocol.js";
 import { planOf, scenarioOf } from "../scenario.js";
+import { tally } from "../summary.js";
 import { Fleet, type Takeover } from "./fleet.js";
 import { type Battlefield, freeze, kill, restart, type Strike } from "./strikes.js";
 
@@ -32,7 +33,7 @@ export interface PostgresChaosResult {
 }
 
 const WORKERS = 4;
-const DEFAULT_LEASE_MS = 15_000;
+const DEFAULT_LEASE_MS = 10_000;
 /** Enough to keep the workers busy while the runs of the dead ones wait. */
 const OPEN_RUNS = 150;
 /** One strike of each kind for this many runs, so that a faster machine is struck as often. */
@@ -139,7 +140,13 @@ export async function postgresChaos(options: PostgresChaosOptions): Promise<Post
     ledger,
     violations: [
       ...[...outcomes].flatMap(([run, outcome]) => check(scenarioOf(run), outcome, ledger.books)),
-      ...late.map(({ run, from, to }): Violation => ({ rule: LATE, where: run, detail: `${to - from} ms` })),
+      ...late.map(
+        ({ run, from, to }): Violation => ({
+          rule: LATE,
+          where: run,
+          detail: `${to - from} ms, with ${tally(strikes.filter((one) => (one.to ?? one.from) >= from && one.from <= to).map(({ kind }) => kind))} strikes meanwhile`,
+        }),
+      ),
     ],
   };
 }

@@ -49,7 +49,8 @@ export class Fleet extends EventEmitter {
       this.members.delete(member);
       if (this.closed) return;
       // One that starts in a long outage gives up, and is started again as a supervisor would.
-      if (signal === "SIGKILL" || (member.state === "starting" && ++this.falseStarts < MOST_FALSE_STARTS)) this.add();
+      if (signal === "SIGKILL" || (member.state === "starting" && ++this.falseStarts < MOST_FALSE_STARTS))
+        this.add();
       else this.emit("error", new Error(`${name} ended by itself (${signal ?? code}).`));
     });
   }
