@@ -1,8 +1,8 @@
 import { CompiledStateGraph, type LangGraphRunnableConfig, type PregelOptions } from "@langchain/langgraph";
+import { checkVersion } from "../core/format.js";
 import { isRecord } from "../core/json.js";
 import { Redactor } from "../core/redact.js";
 import { errorFor } from "../core/strict.js";
-import { checkVersion } from "../memory/journal.js";
 import type { State } from "../nodes/node.js";
 import { Invocation } from "../run/invocation.js";
 import { CALLERS_LIMIT, isNested, parentResumeValue, withSaver } from "../run/pregel.js";

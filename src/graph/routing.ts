@@ -1,12 +1,13 @@
 import { Runnable } from "@langchain/core/runnables";
 import { END } from "@langchain/langgraph";
+import type { Needs } from "../nodes/needs.js";
 import type { RunState } from "../nodes/node.js";
 
 export type NodeName = "guard" | "planner" | "executor" | "detourPlanner" | "bestEffort" | "reporter";
 type Target = NodeName | typeof END;
 
 /** For each node, where a run goes with each need, and `otherwise`. Studio draws these edges. */
-export const EDGES: Record<NodeName, Partial<Record<RunState["needs"], Target>> & { otherwise: Target }> = {
+export const EDGES: Record<NodeName, Partial<Record<Needs, Target>> & { otherwise: Target }> = {
   guard: { report: "reporter", otherwise: "planner" },
   planner: { report: "reporter", otherwise: "executor" },
   executor: { detour: "detourPlanner", bestEffort: "detourPlanner", plan: "planner", otherwise: "reporter" },

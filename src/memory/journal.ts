@@ -1,9 +1,12 @@
 import type { BaseCheckpointSaver } from "@langchain/langgraph";
 import { UserError } from "../core/errors.js";
+import { checkVersion } from "../core/format.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
 import type { Entry } from "./entries.js";
 import { type Tenure, tenureOf } from "./lock.js";
 import { Shelf } from "./shelf.js";
+
+export { checkVersion };
 
 /** Each invocation that works on a run claims the next epoch, which fences off the one before. */
 interface Claim {
@@ -20,14 +23,6 @@ interface Batch {
   /** How many entries the writer had seen before these. */
   offset: number;
   entries: Entry[];
-}
-
-export function checkVersion(version: number, what: string): void {
-  if (version <= FORMAT_VERSION) return;
-  throw new UserError(
-    `${what} has format version ${version}, but this release of detour-planner reads up to ${FORMAT_VERSION}. ` +
-      "Upgrade detour-planner to open it.",
-  );
 }
 
 async function readRecords<T extends { version: number }>(shelf: Shelf): Promise<T[]> {

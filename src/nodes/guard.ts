@@ -1,5 +1,5 @@
 import { UserError } from "../core/errors.js";
-import { checkVersion } from "../memory/journal.js";
+import { checkVersion } from "../core/format.js";
 import { guardInput } from "../run/guardrails.js";
 import { INPUT_KEYS, readInput } from "../run/input.js";
 import { saverOf } from "../run/pregel.js";

@@ -2,23 +2,21 @@ import type { BaseMessage } from "@langchain/core/messages";
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
 import { z } from "zod";
 import { UserError } from "../core/errors.js";
+import { checkVersion } from "../core/format.js";
 import type { Report } from "../core/report.js";
 import { type Failure, FORMAT_VERSION } from "../core/shapes.js";
 import { failureOf, redactFailure } from "../memory/failure-log.js";
-import { checkVersion } from "../memory/journal.js";
-import { hasTrouble } from "../memory/trouble.js";
 import { Invocation } from "../run/invocation.js";
 import type { Run } from "../run/run.js";
 import type { Setup } from "../run/setup.js";
 import { Visit } from "../run/visit.js";
+import { NeedsSchema, needsOf } from "./needs.js";
 
 export const RunStateSchema = z.object({
   version: z.number(),
   id: z.string().describe("Names the run's journal, which holds the plan and the results."),
   visits: z.number().describe("How many node visits the journal held when this state was written."),
-  needs: z
-    .enum(["plan", "work", "detour", "bestEffort", "report", "nothing"])
-    .describe("What the run needs next."),
+  needs: NeedsSchema.describe("What the run needs next."),
 });
 /** All that routing needs to know of a run. */
 export type RunState = z.infer<typeof RunStateSchema>;
@@ -38,16 +36,6 @@ export interface Update extends Record<string, unknown> {
   report?: Report;
 }
 export type Node = (state: State, config: LangGraphRunnableConfig) => Promise<Update>;
-
-function needsOf({ ledger }: Run): RunState["needs"] {
-  if (ledger.halted) return "report";
-  if ([...ledger.goals.values()].some(({ verdict }) => verdict !== undefined)) return "bestEffort";
-  if (hasTrouble(ledger)) return "detour";
-  if (!ledger.drained) return "work";
-  const unplanned = ledger.planning === "open" || ledger.slips.length > 0;
-  if (unplanned) return "plan";
-  return ledger.tasks.some(({ status }) => status === "pending" || status === "running") ? "work" : "report";
-}
 
 /** Lets `work` have the run, makes what it did durable, and returns the state's view of that. */
 export async function visiting(
@@ -72,7 +60,7 @@ export async function visiting(
         version: FORMAT_VERSION,
         id: run.id,
         visits: run.ledger.visits,
-        needs: update?.report ? "nothing" : needsOf(run),
+        needs: update?.report ? "nothing" : needsOf(run.ledger),
       },
       ...update,
     };

@@ -1,9 +1,9 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { uuidOf } from "../../core/digest.js";
+import { checkVersion } from "../../core/format.js";
 import { canonical } from "../../core/json.js";
 import { FORMAT_VERSION } from "../../core/shapes.js";
 import type { RunInput } from "../../memory/entries.js";
-import { checkVersion } from "../../memory/journal.js";
 import { Shelf } from "../../memory/shelf.js";
 import { placeInParent, saverOf } from "../pregel.js";
 import { Run } from "../run.js";

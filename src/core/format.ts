@@ -1,0 +1,11 @@
+import { UserError } from "./errors.js";
+import { FORMAT_VERSION } from "./shapes.js";
+
+/** Refuses a record that a newer release stored. `what` starts the sentence. */
+export function checkVersion(version: number, what: string): void {
+  if (version <= FORMAT_VERSION) return;
+  throw new UserError(
+    `${what} has format version ${version}, but this release of detour-planner reads up to ${FORMAT_VERSION}. ` +
+      "Upgrade detour-planner to open it.",
+  );
+}
