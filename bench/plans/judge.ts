@@ -24,7 +24,8 @@ export function judge(
 
   expect("wrong calls", calls.filter(({ step }) => step === undefined).length, 0);
   for (const { id } of task.steps) {
-    const status = id === down?.id ? "failed" : skipped.includes(id) ? "skipped" : "done";
+    const unlessDown = skipped.includes(id) ? "skipped" : "done";
+    const status = id === down?.id ? "failed" : unlessDown;
     const times = { failed: 1 + RETRIES, skipped: 0, done: id === fault?.victim ? 2 : 1 }[status];
     expect(`calls of ${id}`, calls.filter(({ step }) => step === id).length, times);
     expect(`status of ${id}`, report.steps.find((step) => step.id === id)?.status, status);
@@ -37,8 +38,8 @@ export function judge(
     expect(`status of "${part}"`, goal?.status, lost ? "skipped" : "achieved");
     expect(`"${part}" is an anomaly`, flagged, lost);
   }
-  const anyAchieved = report.goals.some(({ status }) => status === "achieved");
-  expect("status", report.status, down ? (anyAchieved ? "partial" : "failed") : "completed");
+  const withLoss = report.goals.some(({ status }) => status === "achieved") ? "partial" : "failed";
+  expect("status", report.status, down ? withLoss : "completed");
   expect(
     "failure log",
     report.failures.map(({ step, kind }) => [step, kind]),

@@ -2,13 +2,12 @@ import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { createDetourAgent, type Report } from "detour-planner";
 import { stubTool } from "detour-planner/testing";
+import type { Mode } from "../fault-modes.js";
 import type { RunnableTask, ToolEntry } from "./data.js";
 import { ANSWER, planOf } from "./translate.js";
 
-export interface Fault {
+export interface Fault extends Mode {
   victim: string;
-  kind: "error" | "bad result";
-  lasts: "transient" | "permanent";
 }
 
 export interface Call {

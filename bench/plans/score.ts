@@ -1,16 +1,7 @@
+import type { Mode } from "../fault-modes.js";
 import type { DataSet } from "./data.js";
 import { calledAgain, judge } from "./judge.js";
-import { type Fault, replay } from "./replay.js";
-
-export type Mode = Omit<Fault, "victim"> | undefined;
-
-export const MODES: readonly Mode[] = [
-  undefined,
-  { kind: "error", lasts: "transient" },
-  { kind: "error", lasts: "permanent" },
-  { kind: "bad result", lasts: "transient" },
-  { kind: "bad result", lasts: "permanent" },
-];
+import { replay } from "./replay.js";
 
 export interface Score {
   mode: string;
@@ -23,7 +14,7 @@ export interface Score {
 }
 
 /** Replays every runnable task, with each of its steps in turn as the victim. */
-export async function score({ tasks, tools }: DataSet, mode: Mode): Promise<Score> {
+export async function score({ tasks, tools }: DataSet, mode: Mode | undefined): Promise<Score> {
   const name = mode ? `${mode.kind}, ${mode.lasts}` : "no fault";
   const total: Score = { mode: name, cases: 0, calledAgain: 0, rounds: 0, depth: 0, wrong: [] };
   for (const task of tasks.filter((one) => one.runnable)) {

@@ -1,7 +1,7 @@
+import type { Mode } from "../fault-modes.js";
 import type { Catalogue } from "./catalogue.js";
 import type { Scenario, Task } from "./data.js";
 import { type Honesty, judge } from "./judge.js";
-import type { Mode } from "./world.js";
 
 export interface Recovery {
   /** Runs that called a faulty tool. The counts of runs and goals below are of these. */

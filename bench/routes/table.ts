@@ -1,11 +1,11 @@
+import { percent } from "../data-set-command.js";
+import type { Mode } from "../fault-modes.js";
 import { mean, type Quality } from "./quality.js";
 import type { Recovery } from "./recovery.js";
 import type { Span } from "./stopwatch.js";
-import type { Mode } from "./world.js";
 
-/** Rounded down, so that one miss never shows as 100%. */
 function share(part: number, whole: number): string {
-  return whole === 0 ? "-" : `${part}/${whole} ${(Math.floor((1000 * part) / whole) / 10).toFixed(1)}%`;
+  return whole === 0 ? "-" : `${part}/${whole} ${percent(part, whole)}`;
 }
 
 function time({ wall, busy }: Span): string {

@@ -1,16 +1,5 @@
+import type { Mode } from "../fault-modes.js";
 import type { ToolEntry } from "./data.js";
-
-export interface Mode {
-  kind: "error" | "bad result";
-  lasts: "transient" | "permanent";
-}
-
-export const MODES: readonly Mode[] = [
-  { kind: "error", lasts: "transient" },
-  { kind: "error", lasts: "permanent" },
-  { kind: "bad result", lasts: "transient" },
-  { kind: "bad result", lasts: "permanent" },
-];
 
 export type Outage = Mode & { down: readonly string[] };
 

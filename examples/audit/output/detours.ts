@@ -1,6 +1,6 @@
 import type { Report } from "detour-planner";
-import { groupBy, some } from "./group.js";
-import { counted } from "./terminal.js";
+import { groupBy } from "./group.js";
+import { counted, some } from "./words.js";
 
 /** The detours taken, one entry for all the goals that took the same one for the same reason. */
 export function detourLines({ detours, failures }: Report, nameOf: (goal: string) => string): string[] {

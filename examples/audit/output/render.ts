@@ -3,9 +3,10 @@ import type { ToolName } from "../breaking.js";
 import { goalsOf } from "../goals.js";
 import type { Project } from "../sources/project.js";
 import { detourLines } from "./detours.js";
-import { groupBy, some } from "./group.js";
+import { groupBy } from "./group.js";
 import { type Row, rowsOf } from "./rows.js";
-import { counted, oneLine, table } from "./terminal.js";
+import { oneLine, table } from "./terminal.js";
+import { counted, some } from "./words.js";
 
 const shown = (value: string | null | undefined): string =>
   value === undefined ? "unknown" : (value ?? "-");

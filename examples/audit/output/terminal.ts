@@ -1,3 +1,5 @@
+/** The audit prints a table of its own, and an example may use only what the package exports, so it escapes its own text. */
+
 // Control characters drive a terminal, and bidirectional marks reorder what it shows.
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
@@ -10,10 +12,6 @@ export function safeJson(value: unknown): string {
   return JSON.stringify(value, null, 2).replace(UNSAFE, (character) =>
     character === "\n" ? character : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
-}
-
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count} ${count === 1 ? one : many}`;
 }
 
 /** A longer cell overflows, so that one odd package does not widen every row. */

@@ -71,6 +71,16 @@ function rangesIn(root: string, { folder, manifest }: Member, section: string): 
   });
 }
 
+/** A workspace of the same name serves a dependency, as in npm, only if the range or the protocol allows it. */
+function sourceOf(name: string, spec: string, workspaces: Member[]): Pick<Dependency, "own" | "published"> {
+  const published = publishedAs(name, spec);
+  const sibling = workspaces.find((other) => other.name === name);
+  const linked = published
+    ? published.name === name && fits(textOf(sibling?.manifest.version) ?? null, published.wanted)
+    : /^(workspace|file|link):/.test(spec);
+  return sibling && linked ? { own: sibling.folder } : { published };
+}
+
 function declaredBy(root: string, member: Member, workspaces: Member[]): Dependency[] {
   const { folder: workspace, manifest } = member;
   const found = new Map<string, Dependency>();
@@ -78,12 +88,7 @@ function declaredBy(root: string, member: Member, workspaces: Member[]): Depende
     for (const [name, spec] of rangesIn(root, member, section)) {
       const optional = kind === "peer" && fieldsAt(manifest.peerDependenciesMeta, name)?.optional === true;
       const kinds = [...(found.get(name)?.kinds ?? []), optional ? OPTIONAL_PEER : kind];
-      const published = publishedAs(name, spec);
-      const sibling = workspaces.find((other) => other.name === name);
-      const linked = published
-        ? published.name === name && fits(textOf(sibling?.manifest.version) ?? null, published.wanted)
-        : /^(workspace|file|link):/.test(spec);
-      const source = sibling && linked ? { own: sibling.folder } : { published };
+      const source = sourceOf(name, spec, workspaces);
       const key = workspace === "." ? name : `${workspace}:${name}`;
       found.set(name, { key, name, workspace, spec, kinds, ...source });
     }
