@@ -2,7 +2,7 @@ import { createServer, type IncomingHttpHeaders, type ServerResponse } from "nod
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
-export interface ChatBody {
+interface ChatBody {
   model: string;
   messages: { role: string; content: string }[];
   stream?: boolean;
@@ -12,7 +12,7 @@ export interface ChatBody {
   [field: string]: unknown;
 }
 
-export interface OpenAIRequest {
+interface OpenAIRequest {
   path: string;
   headers: IncomingHttpHeaders;
   body: ChatBody;

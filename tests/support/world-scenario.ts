@@ -1,15 +1,7 @@
 import type { DetourAgentOptions, Effect, Goal, Step } from "detour-planner";
 import { Dice } from "./world-dice.js";
 
-export const MISHAPS = [
-  "busy",
-  "missing",
-  "badKey",
-  "resetBefore",
-  "resetAfter",
-  "hang",
-  "badResult",
-] as const;
+const MISHAPS = ["busy", "missing", "badKey", "resetBefore", "resetAfter", "hang", "badResult"] as const;
 export type Mishap = (typeof MISHAPS)[number];
 
 export interface ToolSpec {
