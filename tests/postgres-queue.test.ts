@@ -1,3 +1,4 @@
+import { setTimeout as pause } from "node:timers/promises";
 import { HumanMessage } from "@langchain/core/messages";
 import { Command, interrupt } from "@langchain/langgraph";
 import { createDetourAgent, DetourError, memoryPlanner, UserError } from "detour-planner";
@@ -266,6 +267,26 @@ suite("workers", () => {
     expect(argsOf(tools[0])).toEqual([{ n: 0 }]);
   });
 
+  test("after an outage longer than the lease, none takes another's run", async () => {
+    const { queue, worker, events, url } = await site();
+    const server = await postgres.server();
+    const held = gate();
+    const tools = [reader("look", [() => held.opened.then(() => 1)])];
+    worker({ tools }, { leaseMs: 6000 });
+    const id = await queue.submit(chain("look"));
+    await eventually(() => tools[0].calls.length).toBe(1);
+    await worker({ tools });
+    await server.stop();
+    await pause(6000);
+    await server.start();
+    await eventually(() =>
+      sql(url, "SELECT FROM detour.workers WHERE seen_at > pg_postmaster_start_time()"),
+    ).toHaveLength(2);
+    held.open();
+    await queue.result(id);
+    expect(events.filter(({ type }) => type === "running")).toHaveLength(1);
+  });
+
   test("they share remembered detours", async () => {
     const { queue, worker } = await site();
     const tools = [reader("main", [http(404)]), reader("backup", [1])];
@@ -303,6 +324,19 @@ suite("workers", () => {
     await first.stop();
     expect(await toolOfNewWorker("now() + interval '1 minute'")).toEqual(["backup"]);
     expect(await toolOfNewWorker("now()")).toEqual(["main"]);
+  });
+
+  test("a tool may run an agent of its own, on this thread or another", async () => {
+    const { queue, worker } = await site();
+    const inner = agentOf({ tools: [reader("look", [1])] });
+    const delegate = async ({ n }, { configurable }) => {
+      const thread_id = n === 0 ? configurable.thread_id : "other";
+      return (await inner.invoke(chain("look"), { configurable: { ...configurable, thread_id } })).report
+        .status;
+    };
+    worker({ tools: [reader("delegate", [delegate])] });
+    const { steps } = await queue.result(await queue.submit(chain("delegate", "delegate")));
+    expect(steps.map(({ result }) => result)).toEqual(["completed", "completed"]);
   });
 
   test("a listener that throws costs no run", async () => {

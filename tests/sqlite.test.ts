@@ -121,6 +121,13 @@ describe("a path that cannot be used", () => {
     expect(readdirSync(path)).toEqual([]);
   });
 
+  test.runIf(process.platform === "linux")(
+    "a folder that the system will not make is an error, not a hang",
+    () => {
+      expect(() => openSqlite("/proc/absent/runs.db")).toThrow(/its folder cannot be made|not writable/);
+    },
+  );
+
   test("a path that leads through a file says so", () => {
     const file = tempFile();
     writeFileSync(file, "text");

@@ -60,7 +60,10 @@ export class Crew {
     if (holds.length === 0) return;
     const [news] = (await db.query(NEWS, [worker, holds.map(({ turn }) => turn.id)])).rows;
     adoptOutages(health, news.outages);
-    for (const hold of holds) hold.see(news.turns?.[hold.value] && { status: news.turns[hold.value] });
+    for (const hold of holds) {
+      const status = news.turns?.[hold.turn.turn];
+      hold.see(status && { status });
+    }
   }
 
   drain(): void {
@@ -75,7 +78,7 @@ export class Crew {
 
   /** A job that was freed while it was being done can come a second time. */
   private again({ turn }: Turn): void {
-    if (![...this.holds].some(({ value }) => value === turn))
+    if (![...this.holds].some((hold) => hold.turn.turn === turn))
       throw new Error("The run is about to be claimed.");
   }
 

@@ -15,9 +15,10 @@ type Row = { status?: string } | undefined;
  * a call go only while the lease under which it last saw the turn is valid.
  */
 export class Hold implements Fence {
-  // The row lock makes a takeover wait for a write that has passed the fence.
-  readonly allowed = "SELECT status FROM detour.runs WHERE id = $1 AND turn = $3::bigint FOR SHARE";
-  readonly value: string;
+  // The row lock makes a takeover wait for a write that has passed. A tool's subgraph may write to another thread.
+  readonly allowed =
+    "SELECT status FROM detour.runs WHERE id = ($3::text[])[1] AND turn = $3[2]::bigint FOR SHARE";
+  readonly values: [id: string, turn: string];
   readonly mark: Record<string, string>;
   readonly signal: AbortSignal;
   interruption?: Interruption;
@@ -30,7 +31,7 @@ export class Hold implements Fence {
     private readonly db: Database,
     private readonly lease: Lease,
   ) {
-    this.value = turn.turn;
+    this.values = [turn.id, turn.turn];
     this.mark = { detour_turn: turn.turn };
     this.signal = this.controller.signal;
   }
@@ -58,12 +59,7 @@ export class Hold implements Fence {
   /** Rejects unless the run is this worker's now. It asks the server only if the lease has lapsed meanwhile. */
   async confirm(): Promise<void> {
     const read = async (): Promise<Row> =>
-      (
-        await this.db.rows("SELECT status FROM detour.runs WHERE id = $1 AND turn = $2", [
-          this.turn.id,
-          this.value,
-        ])
-      )[0];
+      (await this.db.rows("SELECT status FROM detour.runs WHERE id = $1 AND turn = $2", this.values))[0];
     while (this.interruption !== "lost" && performance.now() >= this.certainUntil) await this.ask(read);
     if (this.interruption === "lost") throw takenOver();
   }

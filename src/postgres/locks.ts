@@ -16,8 +16,8 @@ function inQueue(threadId: string): UserError {
 
 /** Keeps everyone but its worker from writing the checkpoints of a run that the queue has not ended. */
 export const OUTSIDE_QUEUE: Fence = {
-  allowed: `SELECT WHERE $2::text <> $3::text OR NOT EXISTS (${IN_QUEUE})`,
-  value: "",
+  allowed: `SELECT WHERE $2::text <> ALL($3::text[]) OR NOT EXISTS (${IN_QUEUE})`,
+  values: [""],
   async pass(send, threadId) {
     if (!(await send())) throw inQueue(threadId);
   },

@@ -8,9 +8,9 @@ export const SCHEMA = "detour";
 
 /** Decides, within each statement that writes, whether it may. */
 export interface Fence {
-  /** A query that yields a row if the write is allowed. $1 is the thread, $2 the namespace, and $3 is `value`. */
+  /** A query that yields a row if the write is allowed. $1 is the thread, $2 the namespace, and $3 is `values`. */
   allowed: string;
-  value: string;
+  values: string[];
   /** Added to the metadata of each checkpoint. */
   mark?: Record<string, string>;
   /** Sends the statement, and acts on the row of `allowed`. */
@@ -123,7 +123,7 @@ function saverClass({ PostgresSaver }: Packages): SaverClass {
     private write(config: RunnableConfig, statement: string, values: unknown[]): Promise<void> {
       const thread = threadOf(config);
       const text = `WITH allowed AS (${this.fence.allowed}), ${statement} SELECT * FROM allowed`;
-      const all = [thread, config.configurable?.checkpoint_ns ?? "", this.fence.value, ...values];
+      const all = [thread, config.configurable?.checkpoint_ns ?? "", this.fence.values, ...values];
       return this.fence.pass(async () => (await this.db.rows(text, all))[0], thread);
     }
   };

@@ -50,11 +50,21 @@ function inspect(driver: Driver, path: string): void {
   }
 }
 
+/** Node's recursive `mkdir` never returns where a folder that exists refuses a child as missing, as /proc does. */
+function makeFolders(folder: string): void {
+  if (!existsSync(dirname(folder)) && dirname(folder) !== folder) makeFolders(dirname(folder));
+  try {
+    mkdirSync(folder);
+  } catch (error) {
+    if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw error;
+  }
+}
+
 /** Opens the file for durable writes, after checks that change nothing in it. */
 export function connect(driver: Driver, path: string): Database {
   if (path !== IN_MEMORY) {
     patiently(() => inspect(driver, path));
-    mkdirSync(dirname(path), { recursive: true });
+    makeFolders(dirname(path));
   }
   const db = new driver.Database(path, { timeout: BUSY_TIMEOUT_MS });
   try {
