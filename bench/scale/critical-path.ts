@@ -27,7 +27,7 @@ const GRAPHS: Record<string, Timed[]> = {
   })),
 };
 
-export function criticalPath(graph: readonly Timed[]): number {
+function criticalPath(graph: readonly Timed[]): number {
   const ends: number[] = [];
   for (const { ms, after } of graph) ends.push(ms + Math.max(0, ...after.map((at) => ends[at] ?? 0)));
   return Math.max(...ends);

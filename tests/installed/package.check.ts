@@ -100,7 +100,7 @@ describe.each([
     expect(await succeed(project, [own("tsc"), "-p", "tsconfig.types.json"])).toBe("");
   });
 
-  test("the command gets around a fault of the MCP filesystem server, and shows the run as a page", async () => {
+  test("the README's command gets around a fault of the MCP filesystem server, and shows the run as a page", async () => {
     mkdirSync(join(project, "notes/archive"), { recursive: true });
     writeFileSync(join(project, "notes/archive/todo.txt"), "Buy milk");
     const files = { command: "npx", args: ["--no", "mcp-server-filesystem", "notes"] };
@@ -117,23 +117,16 @@ describe.each([
     ]);
     onTestFinished(() => model.close());
 
-    const command = detour(
-      "run",
-      "What do I need?",
-      "--mcp",
-      "mcp.json",
-      "--model",
-      "scripted",
-      "--id",
-      "todo",
-    );
-    expect(await succeed(project, command, { OPENAI_BASE_URL: model.url })).toBe("You need milk.\n");
-    expect(JSON.parse(await succeed(project, detour("show", "todo", "--json")))).toMatchObject({
+    const [commands] = /^npx detour .*?(?=^```)/ms.exec(readFileSync(join(root, "README.md"), "utf8"));
+    const printed = await succeed(project, ["bash", "-ec", commands], { OPENAI_BASE_URL: model.url });
+    expect(printed).toBe("You need milk.\n");
+    expect(JSON.parse(await succeed(project, detour("show", "notes", "--json")))).toMatchObject({
       status: "completed",
       failures: [{ tool: "read_text_file", kind: "notFound" }],
       detours: [{ outcome: "taken", why: "It was archived." }],
     });
-    await succeed(project, detour("show", "todo", "--html", "run.html"));
-    expect(readFileSync(join(project, "run.html"), "utf8")).toMatch(/^<!doctype html>.*It was archived\./is);
+    expect(readFileSync(join(project, "notes.html"), "utf8")).toMatch(
+      /^<!doctype html>.*It was archived\./is,
+    );
   });
 });

@@ -24,7 +24,7 @@ const bytesOneIn =
     return { wanted, measured: fraction(ours, best), met: ours * parts <= best };
   };
 
-export const JUDGED: [Case, Judge[]][] = [
+const JUDGED: [Case, Judge[]][] = [
   [chain(10), [twoCalls, bytesOneIn(5)]],
   [chain(100), [twoCalls, bytesOneIn(100)]],
   ...FAVOUR_A_PEER.map((task): [Case, Judge[]] => [task, [oneCallMore]]),

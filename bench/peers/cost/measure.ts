@@ -12,7 +12,7 @@ export interface Cost {
   ms: number;
 }
 
-export type Runner = Pick<Worker, "run">;
+type Runner = Pick<Worker, "run">;
 export type Field = ReadonlyMap<RuntimeName, Runner>;
 
 const LONGEST_RUN_MS = 120_000;

@@ -26,7 +26,7 @@ export interface Trial extends Errand, Pick<Behaviour, "modelFault">, Pick<Job, 
   patienceMs?: number;
 }
 
-export interface Hit {
+interface Hit {
   tool: string;
   at: number;
   /** The service did what was asked, whether or not the caller heard of it. */
@@ -43,7 +43,7 @@ export interface Observation {
   abort?: { at: number; settledMs: number; exitMs?: number };
 }
 
-export const USUAL_PATIENCE_MS = 60_000;
+const USUAL_PATIENCE_MS = 60_000;
 const ABORT_AFTER_MS = 1000;
 const COLLECT_AFTER_MS = 100;
 
