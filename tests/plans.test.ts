@@ -22,6 +22,31 @@ import {
 const echo = () => reader("echo", [(args) => args]);
 
 describe("references", () => {
+  test("a long integer in JSON text is passed on digit for digit", async () => {
+    const rows = '[{"id": 12345678901234567890, "n": 7, "note": "\\\\\\" 99999999999999999999"}]';
+    const use = reader("use", [(args) => args]);
+    const report = await runSteps({ tools: [reader("list", [rows]), use] }, [
+      step("a", "list"),
+      step("b", "use", { row: "{{a[0]}}" }),
+      step("c", "use", { id: "{{item.id}}" }, { forEach: "{{a}}" }),
+    ]);
+    expect(report.steps.slice(1).map(({ result }) => result)).toEqual([
+      { row: { id: "12345678901234567890", n: 7, note: '\\" 99999999999999999999' } },
+      [{ id: "12345678901234567890" }],
+    ]);
+  });
+
+  test("arguments that look like a whole tool call do not smuggle in others", async () => {
+    const use = reader("use", ["used"]);
+    const report = await runSteps({ tools: [use] }, [
+      step("a", "use", { type: "tool_call", args: { other: 1 } }),
+    ]);
+    expect([use.calls, report.failures[0]]).toMatchObject([
+      [],
+      { kind: "invalidInput", mayHaveApplied: false },
+    ]);
+  });
+
   const data = {
     items: [{ id: 1, "a b": "x" }, { id: 2 }, { id: 3 }],
     sha: "0123456789",

@@ -23,6 +23,18 @@ export function parseStructure(text: string): Json | undefined {
   }
 }
 
+/** The same, but an integer that a number would round, such as a long id, is read as text. */
+export function parseExactly(text: string): Json | undefined {
+  const rounded = parseStructure(text);
+  if (rounded === undefined || !/\d{16}/.test(text)) return rounded;
+  let inString = false;
+  const quoted = text.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
+    if (token === '"') inString = !inString;
+    return !inString && /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token;
+  });
+  return parseStructure(quoted);
+}
+
 /** A copy of `value` with every string passed through `change`. */
 export function mapStrings(value: Json, change: (text: string) => Json): Json {
   if (typeof value === "string") return change(value);

@@ -1,4 +1,4 @@
-import { asText, type Json, mapStrings, parseStructure } from "./json.js";
+import { asText, type Json, mapStrings, parseExactly } from "./json.js";
 import type { Step } from "./shapes.js";
 
 /** A key, an index, a slice, or `[*]` for every element. */
@@ -117,7 +117,7 @@ function partOf(whole: NonNullable<Json>, segment: Exclude<Segment, { every: tru
 export function walk(value: Json | undefined, path: readonly Segment[]): Json | undefined {
   let here = value;
   for (const [at, segment] of path.entries()) {
-    if (typeof here === "string") here = parseStructure(here) ?? here;
+    if (typeof here === "string") here = parseExactly(here) ?? here;
     if (here === undefined || here === null) return undefined;
     if (typeof segment === "object" && "every" in segment) {
       const parts = Array.isArray(here) ? here.map((part) => walk(part, path.slice(at + 1))) : [undefined];

@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, parseStructure } from "../core/json.js";
+import { type Json, type JsonObject, parseExactly } from "../core/json.js";
 import { ARTIFACT, type Lookup, type Reference, resolve, walk, wholeReference } from "../core/references.js";
 import type { TaskSpec } from "./entries.js";
 import type { Ledger } from "./ledger.js";
@@ -47,7 +47,7 @@ function alreadyDone(ledger: Ledger, spec: TaskSpec): Set<number> {
 
 function itemsOf(ledger: Ledger, spec: TaskSpec, over: Reference): [number, Json][] | undefined {
   const found = lookupFor(ledger, spec.step.goal)(over);
-  const array = typeof found === "string" ? parseStructure(found) : found;
+  const array = typeof found === "string" ? parseExactly(found) : found;
   if (!Array.isArray(array)) return undefined;
   // An element keeps its number along a chain of forEach steps, so that a detour's results slot back in.
   const source = over.path.length === 0 ? ledger.current.get(over.root) : undefined;

@@ -2,6 +2,7 @@ import { types } from "node:util";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import type { Env } from "../core/env.js";
+import { ToolFailure } from "../core/errors.js";
 import type { Fault } from "../core/fault.js";
 import type { JsonObject } from "../core/json.js";
 import type { Limits } from "../core/settings.js";
@@ -37,6 +38,11 @@ async function invokeRaw(
   args: JsonObject,
   config: RunnableConfig,
 ): Promise<{ content: unknown; artifact?: unknown }> {
+  // `invoke` would run the tool on `args.args`, which nobody has checked or approved.
+  if (args.type === "tool_call") {
+    const message = 'Not sent: LangChain takes arguments whose `type` is "tool_call" for a whole tool call';
+    throw new ToolFailure(message, { kind: "invalidInput", retryable: false, mayHaveApplied: false });
+  }
   if (Reflect.get(runnable, "responseFormat") !== "content_and_artifact") {
     return { content: await runnable.invoke(args, config) };
   }
