@@ -60,6 +60,16 @@ describe("printable text", () => {
 });
 
 describe("renderReport", () => {
+  test.each(FORMATS)(
+    "%s takes a report with none of the fields that are only for drawing",
+    async (format) => {
+      const { startedAt: _s, timeline: _t, objective: _o, ...report } = await eventfulRun();
+      report.steps = report.steps.map(({ inputs: _i, detour: _d, ...step }) => step);
+      report.failures = report.failures.map(({ version: _v, ...failure }) => failure);
+      expect(renderReport(report, format)).toMatch(/cached_price.*done, detour 2/s);
+    },
+  );
+
   test("refuses a wrong format, a newer version and what is not a report", () => {
     const report = madeReport("chain", 2);
     const refusals = [

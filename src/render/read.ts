@@ -19,6 +19,8 @@ const RunSchema = ReportSchema.partial({
   steps: z.array(
     step.extend({ status: z.enum([...step.shape.status.options, "pending", "running", "waiting"]) }),
   ),
+  // The report's own version covers its failures.
+  failures: z.array(ReportSchema.shape.failures.element.partial({ version: true })),
   // A rejected detour's steps may be the very thing that was wrong with it.
   detours: z.array(detour.extend({ steps: z.array(z.object({ id: z.string(), tool: z.string() })) })),
 });

@@ -13,7 +13,7 @@ export type StoryDetour = Run["detours"][number] & {
   from?: StoryStep;
 };
 
-export interface StoryFailure extends Failure {
+export interface StoryFailure extends Omit<Failure, "version"> {
   source?: StoryStep;
   detours: StoryDetour[];
 }
