@@ -14,6 +14,7 @@ import { addressOf } from "../src/cli/address.js";
 import { LIMIT_HELP, typedValue } from "../src/cli/flags.js";
 import { claimId, launchOf, limitsOf, readLaunch, updateLaunch } from "../src/cli/launch.js";
 import { latestRuns } from "../src/cli/listing.js";
+import { problemOf } from "../src/cli/problem.js";
 import { answerFromFlags } from "../src/cli/questions.js";
 import { quote } from "../src/cli/shell.js";
 import { checkTask, needsModel, readTask } from "../src/cli/task.js";
@@ -85,6 +86,34 @@ test.each([
 ])("the tools module %s is refused", (name, code, message) =>
   expect(loadTools(file(name, code))).rejects.toThrow(message),
 );
+
+describe("the library's messages", () => {
+  const said = async (options, input) => {
+    const run = async () => (await createDetourAgent({ strict: true, ...options }).invoke(input)).report;
+    return run().catch((error) =>
+      problemOf(error.report?.anomalies.map(({ message }) => message).join() ?? error),
+    );
+  };
+  const plan = { steps: [{ id: "a", tool: "look" }] };
+
+  test.each([
+    [{}, { objective: "Go" }, /^Nothing can plan this objective\. Pass --model, or/],
+    [
+      { model: "anthropic:claude" },
+      { objective: "Go" },
+      /^--model is "anthropic:claude".* Drop the prefix, [^`]*$/,
+    ],
+    [{ tools: [stubTool("look", ["ok"])], limits: { maxCost: 0 } }, { plan }, /spent 0 of --max-cost \(0\)/],
+    [{ limits: { maxTurns: -1 } }, { plan }, /^--max-turns: /],
+  ])("name flags, not options: %#", async (options, input, message) => {
+    expect(await said(options, input)).toMatch(message);
+  });
+
+  test.each(["limits.yaml:3: no", "see a.example/limits.concurrency", "over its limits.Try later"])(
+    "leave %j as it is",
+    (message) => expect(problemOf(new Error(message))).toBe(message),
+  );
+});
 
 describe("the launch", () => {
   test("every limit has a flag, and a bad value names it", () => {

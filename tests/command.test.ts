@@ -1,5 +1,8 @@
+import { once } from "node:events";
 import { readFileSync, renameSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import Database from "better-sqlite3";
 import { createDetourAgent } from "detour-planner";
 import { openSqlite } from "detour-planner/sqlite";
@@ -9,8 +12,9 @@ import {
   commandsIn,
   eventually,
   FILESYSTEM_SERVER,
+  oneLine,
+  PATIENT,
   planOf,
-  ROOT,
   RUN,
   UNSAFE,
   useCommand,
@@ -18,7 +22,6 @@ import {
 import { startOpenAI } from "./support/openai-server.js";
 
 const workspace = useCommand();
-const oneLine = (pattern) => expect.stringMatching(new RegExp(`^error: [^\\n]*${pattern.source}[^\\n]*\\n$`));
 const WEATHER = { goals: [{ id: "sky", wants: "weather" }] };
 
 describe.concurrent("in a pipe", () => {
@@ -173,20 +176,39 @@ describe.concurrent("in a pipe", () => {
     expect(waiting.stdout + waiting.stderr + others.stdout + others.stderr).not.toMatch(UNSAFE);
   });
 
-  test("a drill refuses tools that may write until told what to do, then finds the weak ones", async () => {
+  test("a drill refuses a plan's writes until told what to do, leaves out the others, and finds the weak ones", async () => {
     const plan = { ...planOf(["sky", "station", { city: "Oslo" }], ["a", "pay", { amount: 1 }]) };
     const { sh, has } = workspace({ "plan.json": plan });
     const drill = "detour drill --plan plan.json --tools tools.mjs";
     const [refused, done] = await Promise.all([
       sh(drill),
-      sh(`${drill} --read-only --stub pay=ok --stub station=sun --json`),
+      sh(`${drill} --stub pay=ok --stub station=sun --json`),
     ]);
-    expect(refused).toMatchObject({ code: 2, stderr: oneLine(/may write: pay, .*--stub/) });
+    expect(refused).toMatchObject({ code: 2, stderr: oneLine(/may write: pay\. .*--stub/) });
+    expect(done.stderr).toMatch(/^warning: .*: slow_pay, approved_pay, lost_pay\.\n$/);
     expect([JSON.parse(done.stdout).singlePointsOfFailure, has("ledger.txt"), has(".detour")]).toEqual([
       ["pay"],
       false,
       false,
     ]);
+  });
+});
+
+describe.concurrent("tracing", () => {
+  test("LangSmith gets the run before the command ends", async ({ onTestFinished }) => {
+    let received = "";
+    const server = createServer(async (request, response) => {
+      received += await text(request);
+      response.end("{}");
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    const LANGSMITH_ENDPOINT = `http://127.0.0.1:${server.address().port}`;
+    const env = { ...PATIENT, LANGSMITH_ENDPOINT, LANGSMITH_TRACING: "true", LANGSMITH_API_KEY: "key" };
+    const { code } = await workspace({ "plan.json": WEATHER }).sh(`${RUN} --fact city=Oslo`, { env });
+    expect(code).toBe(0);
+    for (const name of ["station", "detour", "satellite", "reporter"])
+      expect(received).toContain(`"name":"${name}"`);
   });
 });
 
@@ -216,7 +238,7 @@ describe.concurrent("stopping", () => {
     const { sh, read, has, write } = workspace({
       "plan.json": planOf(["a", "slow_pay", { amount: 5, file: "go" }]),
     });
-    const started = sh(`exec ${RUN} --yes`);
+    const started = sh(`exec ${RUN} --yes`, { env: PATIENT });
     await eventually(() => has("go.awaited"));
     started.child.kill("SIGINT");
     await eventually(() => started.seen.stderr.includes("write in flight"));
@@ -419,9 +441,20 @@ describe.concurrent("other runs and misuse", () => {
       await Promise.all([sh("detour list --db app.db"), sh("detour list --db notes.txt")]),
     ).toMatchObject([
       { code: 0, stdout: "" },
-      { code: 1, stderr: oneLine(/notes\.txt/) },
+      { code: 2, stderr: oneLine(/notes\.txt/) },
     ]);
     expect(readFileSync(path("app.db")).equals(before)).toBe(true);
+  });
+
+  test("a folder that cannot be made is misuse, for --db as for --html", async () => {
+    const { sh } = workspace({ "plan.json": planOf(["a", "echo", { value: 1 }]) });
+    expect((await sh(`${RUN} --id x --db new/folder/runs.db`)).code).toBe(0);
+    const refused = await Promise.all([
+      sh(`${RUN} --db plan.json/runs.db`),
+      sh(`${RUN} --db /proc/none/runs.db`),
+      sh("detour show x --db new/folder/runs.db --html /proc/none/run.html"),
+    ]);
+    expect(refused).toEqual(Array(3).fill({ code: 2, stdout: "", stderr: oneLine(/Cannot /) }));
   });
 
   test("reading makes no database, and an unknown id gets one line", async () => {
@@ -449,47 +482,6 @@ describe.concurrent("other runs and misuse", () => {
       stdout: "",
       stderr: expect.stringMatching(/^(error|Usage):/),
     });
-  });
-
-  test("tools modules load as CommonJS, and TypeScript loads or says what to do", async () => {
-    const make = 'tool(() => "hi", { name: "hi", schema: { type: "object" } })';
-    const { sh } = workspace({
-      "plan.json": planOf(["a", "hi"]),
-      "t.cjs": `const { tool } = require("@langchain/core/tools"); console.log("noise"); setInterval(() => {}, 99); module.exports = [${make}];`,
-      "t.ts": `import { tool } from "@langchain/core/tools"; enum E {} export default [${make}];`,
-      "stuck.mjs": "await new Promise(() => {});",
-    });
-    const run = (module, env) => sh(`detour run --plan plan.json --db :memory: --tools ${module}`, { env });
-    expect(
-      await Promise.all([
-        run("t.cjs"),
-        run("t.ts"),
-        run("t.ts", { NODE_OPTIONS: "--import tsx" }),
-        run("stuck.mjs"),
-      ]),
-    ).toMatchObject([
-      { code: 0, stdout: "hi\n", stderr: expect.stringMatching(/^noise\n/) },
-      { code: 2, stderr: oneLine(/t\.ts: Node .* cannot load.*--import tsx/) },
-      { code: 0, stdout: "hi\n" },
-      { code: 1, stderr: oneLine(/can never happen/) },
-    ]);
-  });
-
-  test("--help and --version load neither LangChain nor zod", async () => {
-    const hook =
-      "export const resolve = (name, context, next) => { if (/langchain|zod|sqlite/.test(name)) throw new Error(name); return next(name, context); };";
-    const { sh } = workspace({
-      "hook.mjs": hook,
-      "register.mjs": '(await import("node:module")).register("./hook.mjs", import.meta.url);',
-    });
-    const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
-    const { code, stdout } = await sh("detour --version && detour run --help", {
-      env: { NODE_OPTIONS: "--import ./register.mjs" },
-    });
-    expect([code, stdout]).toEqual([
-      0,
-      expect.stringMatching(new RegExp(`^${version}\nUsage: detour run.*--max-cost`, "s")),
-    ]);
   });
 });
 

@@ -1,10 +1,12 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
 import type { Database as Connection } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
+import { makeFolder } from "../files/folder.js";
 import type { Queue } from "../postgres/index.js";
 import type { QueuedRun } from "../postgres/inspect.js";
+import type { SqliteStorage } from "../sqlite/index.js";
 import { type Address, IN_MEMORY } from "./address.js";
 import { DEFAULT_DB } from "./flags.js";
 import type { Session } from "./session.js";
@@ -20,13 +22,27 @@ export interface Database {
   queue(): Promise<Queue>;
 }
 
-/** The file holds real arguments and results, so its folder is kept from other users and from git. */
-function makeDefaultFolder(folder: string): void {
+/** The file holds real arguments and results, so the default folder is kept from other users and from git. */
+function makeFolderFor(file: string): void {
+  const folder = dirname(file);
   try {
-    if (mkdirSync(folder, { recursive: true, mode: 0o700 })) writeFileSync(join(folder, ".gitignore"), "*\n");
+    if (file !== resolve(DEFAULT_DB)) makeFolder(folder);
+    else if (makeFolder(folder, 0o700)) writeFileSync(join(folder, ".gitignore"), "*\n");
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     throw new UserError(`Cannot make the folder ${folder} (${code}). Choose another place with --db.`);
+  }
+}
+
+async function openFile(file: string): Promise<SqliteStorage> {
+  makeFolderFor(file);
+  const { openSqlite, SqliteFault } = await import("../sqlite/index.js");
+  try {
+    return openSqlite(file);
+  } catch (error) {
+    const isWrongFile =
+      error instanceof SqliteFault && ["notDatabase", "badPath", "unwritable"].includes(error.kind);
+    throw isWrongFile ? new UserError(error.message) : error;
   }
 }
 
@@ -45,18 +61,12 @@ async function inspect(
   return (await import("../postgres/inspect.js")).inspectQueue(url, which);
 }
 
-async function storageAt({
-  kind,
-  location,
-}: Address): Promise<Pick<Database, "checkpointer" | "store"> & { close(): unknown }> {
-  if (kind === "postgres") return (await import("../postgres/index.js")).openPostgres(location);
-  if (location === resolve(DEFAULT_DB)) makeDefaultFolder(dirname(location));
-  return (await import("../sqlite/index.js")).openSqlite(location);
-}
-
 /** Opens the database, and makes it if need be. */
 export async function openDatabase(session: Session, address: Address): Promise<Database> {
-  const { checkpointer, store, close } = await storageAt(address);
+  const { checkpointer, store, close } =
+    address.kind === "postgres"
+      ? (await import("../postgres/index.js")).openPostgres(address.location)
+      : await openFile(address.location);
   session.defer(close);
   let queue: Queue | undefined;
   session.defer(() => queue?.close());

@@ -33,10 +33,9 @@ const hasWriteInFlight = ({ id, ledger }: Run): boolean =>
     ),
   );
 
-async function windDown({ session, db, id }: Trip): Promise<void> {
-  const giveUpAt = performance.now() + GRACE_MS;
-  for (let polls = 0; performance.now() < giveUpAt; polls += 1) {
-    await sleep(POLL_MS);
+async function windDown({ session, db, id }: Trip, signal: AbortSignal): Promise<void> {
+  for (let polls = 0; ; polls += 1) {
+    await sleep(POLL_MS, undefined, { signal });
     const stored = await readStored(db, id);
     if (!stored) session.farewell = "The run had not begun.";
     const run = stored && "run" in stored ? stored.run : undefined;
@@ -62,7 +61,9 @@ export async function driver(trip: Trip): Promise<{ start(input: DetourInput): P
       return stored;
     } catch (error) {
       view.rest();
-      await Promise.race([windDown(trip).catch(() => {}), sleep(GRACE_MS + POLL_MS)]);
+      const grace = new AbortController();
+      await Promise.race([windDown(trip, grace.signal).catch(() => {}), sleep(GRACE_MS)]);
+      grace.abort();
       throw error;
     }
   }

@@ -39,8 +39,10 @@ function checkModels({ models, ownEndpoint }: Launch): void {
 }
 
 /** With `yes` the tool keeps the trait, without which a person could not be asked about a write in doubt. */
-function gated(tool: StructuredToolInterface, fromMcp: boolean, yes: boolean): StructuredToolInterface {
-  const { effect, approval = fromMcp && effect !== "read" } = traitsOf(tool);
+function gated(tool: StructuredToolInterface, yes: boolean): StructuredToolInterface {
+  // A tools module may have called connectMcp itself.
+  const { metadata } = tool as { metadata?: { mcpServer?: string } };
+  const { effect, approval = metadata?.mcpServer !== undefined && effect !== "read" } = traitsOf(tool);
   return approval ? withTraits(tool, { approval: yes ? () => false : approval }) : tool;
 }
 
@@ -50,22 +52,24 @@ export async function equip(session: Session, launch: Launch, yes = false): Prom
   const tools: StructuredToolInterface[] = [];
   const anomalies: Anomaly[] = [];
   const sources = new Map<string, string>();
-  const add = (path: string, found: readonly StructuredToolInterface[], fromMcp: boolean): void => {
+  const add = (path: string, found: readonly StructuredToolInterface[]): void => {
     for (const tool of found) {
       const other = sources.get(tool.name);
       if (other)
-        throw new UserError(`${path}: the tool "${tool.name}" is already in ${other}. Rename or drop one.`);
+        throw new UserError(
+          `${path}: the tool "${tool.name}" is already in ${other}. Rename or drop one, or give an MCP server a "prefix".`,
+        );
       sources.set(tool.name, path);
-      tools.push(gated(tool, fromMcp, yes));
+      tools.push(gated(tool, yes));
     }
     anomalies.push(...noticesOf(found));
   };
-  for (const path of launch.tools) add(path, await session.unlessStopped(loadTools(path)), false);
+  for (const path of launch.tools) add(path, await session.unlessStopped(loadTools(path)));
   for (const path of launch.mcp) {
     const { connectMcp } = await import("../mcp/index.js");
     const servers = await connectMcp(path, { signal: session.signal });
     session.defer(() => servers.close());
-    add(path, servers.tools, true);
+    add(path, servers.tools);
   }
   for (const { message } of anomalies) note(`warning: ${oneLine(message)}`);
   const [only, ...fallbacks] = launch.models;

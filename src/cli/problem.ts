@@ -1,6 +1,9 @@
 import { UserError } from "../core/errors.js";
 import { Redactor } from "../core/redact.js";
-import { flagOf } from "./flags.js";
+import { flagOf, LIMIT_HELP } from "./flags.js";
+
+/** A message may also quote a file's name or a tool's words, such as limits.yaml. */
+const LIMIT = new RegExp(`(?<![^\\s\`(])limits\\.(${Object.keys(LIMIT_HELP).join("|")})\\b`, "g");
 
 /** The library's messages name its options and calls. Here the fix is a flag or a command. */
 export function inCommandWords(message: string): string {
@@ -19,7 +22,7 @@ export function inCommandWords(message: string): string {
       "Drop the prefix, and set that variable to the provider's OpenAI-compatible URL.",
     )
     .replace(/, or pass a chat model\./g, ".")
-    .replace(/\blimits\.(\w+)/g, (_, name: string) => flagOf(name));
+    .replace(LIMIT, (_, name: string) => flagOf(name));
 }
 
 /** What went wrong, with no stack and no credentials. Only a list of the user's own mistakes takes several lines. */

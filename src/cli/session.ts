@@ -1,4 +1,6 @@
 import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { awaitAllCallbacks } from "@langchain/core/callbacks/promises";
 import { UserError } from "../core/errors.js";
 import { EXIT } from "./exit.js";
 import { captureStrayOutput, note } from "./output.js";
@@ -7,6 +9,8 @@ import { problemOf } from "./problem.js";
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 /** npm and tsx pass on a signal that the terminal has also sent here. */
 const ECHO_MS = 500;
+/** How long a tracer may take to send what it has. One that cannot reach its server would keep trying. */
+const TRACES_MS = 5000;
 
 /** The reason with which a signal aborts a session. */
 export class Stopped extends Error {
@@ -89,5 +93,6 @@ export async function inSession(command: (session: Session) => Promise<number>):
       }
     }
     unwatch();
+    await Promise.race([awaitAllCallbacks().catch(() => {}), sleep(TRACES_MS)]);
   }
 }

@@ -13,7 +13,8 @@ import {
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll, beforeAll, vi } from "vitest";
+import { build } from "esbuild";
+import { afterAll, beforeAll, expect, vi } from "vitest";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const FILESYSTEM_SERVER = join(
@@ -28,20 +29,49 @@ export const eventually = (check) => vi.waitUntil(check, { timeout: 150_000, int
 export const commandsIn = (text) =>
   [...text.matchAll(/^ {2}(\S.* (?:resume|show) .*?)\r?$/gm)].map(([, command]) => command);
 
+function buildAsPublished(outDir) {
+  const built = spawnSync("npm", ["run", "-s", "build", "--", "--outDir", outDir], {
+    cwd: ROOT,
+    encoding: "utf8",
+  });
+  // Type errors are another check's to report.
+  if (!existsSync(join(outDir, "cli/main.js"))) throw new Error(built.stdout + built.stderr);
+}
+
+/** With its dependencies and the fixture's tools bundled in, the command starts in less than half the time. */
+function buildToStartQuickly(outdir) {
+  return build({
+    absWorkingDir: ROOT,
+    entryPoints: { "cli/main": "src/cli/main.ts", tools: "tests/fixtures/command/tools.mjs" },
+    alias: { "detour-planner": "./src/index.ts" },
+    external: ["better-sqlite3", "pg", "graphile-worker"],
+    mainFields: ["module", "main"],
+    banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
+    outdir,
+    bundle: true,
+    splitting: true,
+    minifyWhitespace: true,
+    format: "esm",
+    platform: "node",
+  });
+}
+
+/** Variables under which the command's own waits of some seconds outlast a test, however slow the machine. */
+export const PATIENT = {
+  NODE_OPTIONS: `--import ${new URL("../fixtures/command/patient.mjs", import.meta.url)}`,
+};
+
 /**
- * Builds the package as it is published, once for a test file. Returns a function that makes a fresh working
- * folder inside it, in whose shell `detour` is on the PATH and no model, key or database is set.
+ * Builds the command, once for a test file. Returns a function that makes a fresh working folder beside it,
+ * in whose shell `detour` is on the PATH and no model, key or database is set.
  */
-export function useCommand() {
+export function useCommand({ published = false } = {}) {
   const home = realpathSync(mkdtempSync(join(tmpdir(), "command-")));
   const running = new Set();
   // Several tests run at once, each with several processes.
   vi.setConfig({ testTimeout: 180_000 });
-  beforeAll(() => {
-    const args = ["run", "-s", "build", "--", "--outDir", join(home, "dist")];
-    const built = spawnSync("npm", args, { cwd: ROOT, encoding: "utf8" });
-    // Type errors are another check's to report.
-    if (!existsSync(join(home, "dist/cli/main.js"))) throw new Error(built.stdout + built.stderr);
+  beforeAll(async () => {
+    await (published ? buildAsPublished : buildToStartQuickly)(join(home, "dist"));
     copyFileSync(join(ROOT, "package.json"), join(home, "package.json"));
     symlinkSync(join(ROOT, "node_modules"), join(home, "node_modules"));
     mkdirSync(join(home, "bin"));
@@ -62,7 +92,7 @@ export function useCommand() {
         typeof content === "string" || Buffer.isBuffer(content) ? content : JSON.stringify(content),
       );
     };
-    copyFileSync(join(ROOT, "tests/fixtures/command/tools.mjs"), path("tools.mjs"));
+    if (!published) write("tools.mjs", 'export { default } from "../dist/tools.js";');
     for (const [name, content] of Object.entries(files)) write(name, content);
 
     /** Starts a shell line. Await the result for `{ code, stdout, stderr }`, or use it while it runs. */
@@ -109,4 +139,6 @@ export function useCommand() {
 export const planOf = (...steps) => ({
   steps: steps.map(([id, tool, args = {}, more = {}]) => ({ id, goal: id, tool, args, ...more })),
 });
+export const oneLine = (pattern) =>
+  expect.stringMatching(new RegExp(`^error: [^\\n]*${pattern.source}[^\\n]*\\n$`));
 export const RUN = "detour run --plan plan.json --tools tools.mjs";

@@ -2,6 +2,7 @@ import { UserError } from "../../core/errors.js";
 import { FORMAT_VERSION } from "../../core/shapes.js";
 import { createToolbox } from "../../core/toolbox.js";
 import { suggest } from "../../core/validate.js";
+import { oneLine } from "../../render/printable.js";
 import { some } from "../../render/words.js";
 import { drill as runDrill } from "../../testing/drill/drill.js";
 import { isStub } from "../../testing/stub-tool.js";
@@ -9,15 +10,19 @@ import { type Equipment, equip, withModel } from "../equip.js";
 import { EXIT } from "../exit.js";
 import type { AgentFlags, InputFlags } from "../flags.js";
 import { launchOf } from "../launch.js";
-import { print, printJson } from "../output.js";
+import { note, print, printJson } from "../output.js";
 import type { Session } from "../session.js";
-import { checkTask, needsModel, readTask } from "../task.js";
+import { checkTask, needsModel, readTask, type Task } from "../task.js";
 
 type DrillFlags = AgentFlags &
   InputFlags & { stub?: [string, unknown][]; allow?: string[]; readOnly?: boolean; json?: boolean };
 
-/** The tools that the drill may have. Those that may write must be stubbed, allowed or left out. */
-function drilledTools({ tools }: Equipment, flags: DrillFlags): Equipment["tools"] {
+/** The tools that the drill may have. One that may write, and that the task may need, is the user's to decide. */
+function drilledTools(
+  { tools }: Equipment,
+  { input: { plan } }: Task,
+  flags: DrillFlags,
+): Equipment["tools"] {
   const toolbox = createToolbox(tools, undefined);
   const named = [...(flags.stub ?? []).map(([name]) => name), ...(flags.allow ?? [])];
   const unknown = named.find((name) => !toolbox.has(name));
@@ -28,11 +33,19 @@ function drilledTools({ tools }: Equipment, flags: DrillFlags): Equipment["tools
       ([name, { info, runnable }]) => info.effect !== "read" && !isStub(runnable) && !named.includes(name),
     )
     .map(([name]) => name);
-  if (flags.readOnly || unsafe.length === 0) return tools.filter(({ name }) => !unsafe.includes(name));
-  throw new UserError(
-    `A drill runs the task many times, and these tools may write: ${some(unsafe, 20)}. ` +
-      "Leave them out with --read-only, or name each in --stub <tool=result> or --allow <tool>.",
-  );
+  const needed =
+    plan && !plan.more ? unsafe.filter((name) => plan.steps.some(({ tool }) => tool === name)) : unsafe;
+  if (needed.length > 0 && !flags.readOnly) {
+    throw new UserError(
+      `A drill runs the task many times, and these tools may write: ${some(needed, 20)}. ` +
+        "Name each in --stub <tool=result> or --allow <tool>, or leave them out with --read-only.",
+    );
+  }
+  if (unsafe.length > 0 && !flags.readOnly)
+    note(
+      oneLine(`warning: These tools may write, so no detour in the drill can use them: ${some(unsafe, 20)}.`),
+    );
+  return tools.filter(({ name }) => !unsafe.includes(name));
 }
 
 export async function drill(
@@ -42,7 +55,7 @@ export async function drill(
 ): Promise<number> {
   const task = await session.unlessStopped(readTask(objective, flags));
   const equipment = await equip(session, launchOf(withModel(flags, needsModel(task))));
-  const options = { ...equipment, tools: drilledTools(equipment, flags) };
+  const options = { ...equipment, tools: drilledTools(equipment, task, flags) };
   await checkTask(task, options);
   const { table, ...findings } = await runDrill(options, task.input, {
     stubs: Object.fromEntries(flags.stub ?? []) as never,

@@ -1,6 +1,7 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { UserError } from "../../core/errors.js";
+import { makeFolder } from "../../files/folder.js";
 import { renderReport } from "../../render/index.js";
 import { type Address, addressOf } from "../address.js";
 import { EXIT } from "../exit.js";
@@ -16,7 +17,7 @@ async function writePage(path: string, page: string, address: Address): Promise<
   if (path === address.location)
     throw new UserError(`--html names the database, ${path}. Name another file.`);
   try {
-    await mkdir(dirname(path), { recursive: true });
+    makeFolder(dirname(path));
     await writeFile(path, page);
   } catch (error) {
     throw new UserError(
