@@ -113,7 +113,7 @@ describe("an argument's schema", () => {
 describe("a result", () => {
   it.each([
     [{ content: [text("shown")], structuredContent: { n: 1 } }, { n: 1 }],
-    [{ content: [text('{"n": 1}')], structuredContent: null }, { n: 1 }],
+    [{ content: [text('{"n": 1}')], structuredContent: null }, '{"n": 1}'],
     [{ content: [text("007")] }, "007"],
     [{ content: [text("[draft] notes")] }, "[draft] notes"],
     [
@@ -125,6 +125,14 @@ describe("a result", () => {
     [{ content: [] }, null],
   ])("of %j is %j", (reply, value) => {
     expect(resultOf(reply)).toEqual([value, undefined]);
+  });
+
+  it("that is JSON text is passed on as it came, and can be walked", async () => {
+    const json = '{ "price": 1.50, "tags": ["a"] }\n';
+    const tools = [{ name: "get", reply: { content: [text(json)] } }, { name: "put" }];
+    const args = { whole: "{{s0}}", part: "{{s0.tags}}" };
+    const report = await runSteps((await connected({ s: small({ tools }) })).tools, [["get"], ["put", args]]);
+    expect(report.steps[1].result.args).toEqual({ whole: json, part: ["a"] });
   });
 
   it("describes what is not text, and keeps its bytes in the artifact", () => {

@@ -33,18 +33,19 @@ function attachment(block: JsonObject): Json {
   return definedOnly({ type, uri, name, description, mimeType, text, bytes }) as Json;
 }
 
-/** JSON text as a value, with an integer that a number would round, such as an id, kept as text. */
-function structureIn(text: string): Json | undefined {
-  const value = parseStructure(text);
-  if (value === undefined || !/\d{16}/.test(text)) return value;
-  const exact = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) =>
+/** JSON text with each integer that a number would round, such as an id, put in quotes. */
+function withLongIntegersQuoted(text: string): string {
+  if (!/\d{16}/.test(text) || parseStructure(text) === undefined) return text;
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) =>
     /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token,
   );
-  return parseStructure(exact);
 }
 
+/** Text stays as it came, since a reference can walk JSON text. It is parsed only where that would go wrong. */
 function valueOfTexts(texts: string[]): Json {
-  const structures = texts.map(structureIn).filter((value) => value !== undefined);
+  const exact = texts.map(withLongIntegersQuoted);
+  if (texts.length === 1 && exact[0] === texts[0]) return texts[0] ?? null;
+  const structures = exact.map(parseStructure).filter((value) => value !== undefined);
   if (structures.length < texts.length) return texts.join("\n");
   // Python's servers send a list as one block for each element.
   return structures.length > 1 ? structures : (structures[0] ?? null);

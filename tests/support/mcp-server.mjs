@@ -7,7 +7,7 @@ const script = JSON.parse(process.argv[2]);
 const { tools = [], pageSize = 1000, log } = script;
 const note = (entry) => log && appendFileSync(log, `${JSON.stringify(entry)}\n`);
 const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
-const text = (value) => ({ content: [{ type: "text", text: value }] });
+const resultOf = (structuredContent) => ({ result: { content: [], structuredContent } });
 
 note({ pid: process.pid });
 if (script.noisy) {
@@ -35,9 +35,8 @@ function call({ name, arguments: args }) {
     return undefined;
   }
   const { env, argv } = process;
-  if (does === "surroundings")
-    return { result: text(JSON.stringify({ env, args: argv.slice(3), cwd: process.cwd() })) };
-  return { result: text(JSON.stringify({ server: script.label, name, args })) };
+  if (does === "surroundings") return resultOf({ env, args: argv.slice(3), cwd: process.cwd() });
+  return resultOf({ server: script.label, name, args });
 }
 
 createInterface({ input: process.stdin }).on("line", (line) => {
