@@ -44,6 +44,7 @@ describe("a configuration", () => {
     ],
     ['"command": "a",\n"traits": {\n"efect": "read" }', /:5: .*unknown key "efect". Did you mean "effect"/],
     ['"command": "a",\n"traits": { "send_mail": { "cost": 1 } }', /:4: .*go under "toolTraits"/],
+    ['"command": "a",\n"tools": { "send_mail": { "approval": true } }', /:4: .*go under "toolTraits"/],
     ['"command": "a",\n"approval": true', /:4: .*Put it under "traits"/],
     ['"command": "a",\n"toolTraits": { "x": { "effect": "raed" } }', /:4: .*toolTraits.x.effect: .*"read"/],
     ['"type": "htp", "url": "x"', /:3: .*Did you mean "http"/],
@@ -65,7 +66,9 @@ describe("a configuration", () => {
     [{ mcpServers: [] }, /expected object, got an array/],
     [{ mcpServers: { a: "npx" } }, /mcpServers.a: expected object/],
     [{ mcpServers: one, servers: one }, /two servers are named "a"/],
+    [{ mcpServers: one, toolTraits: { a: { approval: true } } }, /"toolTraits" belongs to a server/],
     [undefined, /give a file's path/],
+    [Buffer.from("{}"), /give a file's path/],
     ["absent.json", /absent.json: there is no such file/],
   ])("that is %j is refused", async (config, message) => {
     await expect(connectMcp(config)).rejects.toThrow(message);

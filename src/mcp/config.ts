@@ -37,7 +37,9 @@ function workspaceOf(file: string): string {
 
 async function load(config: unknown): Promise<Config> {
   const folder = process.cwd();
-  if (isRecord(config)) return { value: config, folder, placeOf: () => "connectMcp" };
+  const isData =
+    isRecord(config) && !(config instanceof URL || config instanceof Uint8Array || config instanceof Promise);
+  if (isData) return { value: config, folder, placeOf: () => "connectMcp" };
   if (typeof config !== "string" || config.trim() === "") {
     throw new UserError(`connectMcp: give a file's path, its text, or an object such as ${EXAMPLE}.`);
   }
@@ -50,6 +52,11 @@ const at = (value: unknown, path: Path): unknown =>
 
 function listsOf({ value, placeOf }: Config): Path[] {
   const lists = LISTS.filter((path) => at(value, path) !== undefined);
+  const stray = ["traits", "toolTraits"].find((key) => at(value, [key]) !== undefined);
+  if (stray && lists.length > 0)
+    throw new UserError(
+      `${placeOf([stray])}: "${stray}" belongs to a server. Put it beside its "command" or "url".`,
+    );
   if (lists.length > 0) return lists;
   const keys = isRecord(value) ? Object.keys(value) : [];
   const isServer = (key: string): boolean => Boolean(at(value, [key, "command"]) ?? at(value, [key, "url"]));
@@ -58,6 +65,9 @@ function listsOf({ value, placeOf }: Config): Path[] {
   const fix = slip ? `Rename "${slip}" to "mcpServers".` : `Write ${EXAMPLE}.`;
   throw new UserError(`${placeOf(slip ? [slip] : [])}: there is no "mcpServers" or "servers". ${fix}`);
 }
+
+const holdsTraits = (value: unknown): boolean =>
+  isRecord(value) && Object.keys(value).some((key) => Object.hasOwn(TraitsSchema.shape, key));
 
 function settingsOf(config: Config, path: Path, raw: unknown): ServerSettings {
   const refuse = (cause: string, ...key: Path): never => {
@@ -70,6 +80,8 @@ function settingsOf(config: Config, path: Path, raw: unknown): ServerSettings {
     if (shape && typeof value === "string") refuse(`"${key}" is text. Write it as ${shape}.`, key);
     const meant = slipOf(key);
     if (meant) refuse(`unknown key "${key}". Did you mean "${meant}"?`, key);
+    if (key === "tools" && isRecord(value) && Object.values(value).some(holdsTraits))
+      refuse('the traits of its tools go under "toolTraits", not "tools".', key);
     if (key === "effect" || key === "approval") refuse(`"${key}" is a trait. Put it under "traits".`, key);
   }
   for (const [key, value] of Object.entries(at(raw, ["traits"]) ?? {})) {

@@ -76,7 +76,8 @@ export class StdioLink implements Link {
   #follow(child: ChildProcessWithoutNullStreams, pid: number): void {
     this.#child = child;
     this.#tree = new ProcessTree(pid);
-    const closeSoon = (): void => void setTimeout(() => this.close(), DRAIN_MS).unref();
+    // On a busy machine the timer is due before the exit has been read, which takes one more turn.
+    const closeSoon = (): void => void setTimeout(() => setImmediate(() => this.close()), DRAIN_MS).unref();
     child.on("exit", (code, signal) => {
       // A write can fail, and so close the link, before the exit that explains it is seen.
       if (!this.#closed || child.stdin.errored)
