@@ -339,6 +339,21 @@ suite("workers", () => {
     expect(steps.map(({ result }) => result)).toEqual(["completed", "completed"]);
   });
 
+  test("a run inherits nothing from the one whose connection brought the news of it", async () => {
+    const { queue, worker, url } = await site();
+    const others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    const reconnect = async (_args, { store }) => {
+      await sql(url, `SELECT pg_terminate_backend(pid) ${others}`);
+      await Promise.all([1, 2, 3, 4, 5].map((n) => store.batch([{ namespace: ["n"], key: `${n}` }])));
+      return 1;
+    };
+    const who = reader("who", [(_args, { context }) => context?.user ?? "nobody"]);
+    await worker({ tools: [reader("reconnect", [reconnect]), who] }, { concurrency: 1 });
+    await queue.result(await queue.submit(chain("reconnect"), { context: { user: "ann" } }));
+    await eventually(() => sql(url, `SELECT ${others} AND query LIKE 'LISTEN%'`)).toHaveLength(1);
+    expect((await queue.result(await queue.submit(chain("who")))).steps[0].result).toBe("nobody");
+  });
+
   test("a listener that throws costs no run", async () => {
     const { queue, worker } = await site();
     const logged = vi.spyOn(console, "error").mockImplementation(() => {});

@@ -1,7 +1,7 @@
 import type { Plan } from "detour-planner";
 import { between, pick, roll } from "./dice.js";
 
-export const TOOLS = ["quote", "charge", "chargeConfirmed", "chargeKeyed", "chargeApproved"] as const;
+const TOOLS = ["quote", "charge", "chargeConfirmed", "chargeKeyed", "chargeApproved"] as const;
 export type ToolName = (typeof TOOLS)[number];
 
 /** One step, and how the world will treat it. */

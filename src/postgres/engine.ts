@@ -1,3 +1,4 @@
+import { AsyncResource } from "node:async_hooks";
 import type { WorkerPool } from "graphile-worker";
 import type { Pool, QueryResult } from "pg";
 import { FORMAT_VERSION } from "../core/shapes.js";
@@ -41,7 +42,9 @@ function poolFor({ db, lease, failed }: EngineOptions): Pool {
 /** Starts graphile-worker's loop. Jobs have no named queue, whose rows would pile up and slow every fetch. */
 export function startEngine(jobs: Graphile, options: EngineOptions): WorkerPool {
   const { concurrency, takesRuns, work, failed } = options;
-  const task = (payload: unknown): Promise<void> => work(payload as Turn);
+  // News of a job can come on a connection that another run opened. In that run's async context, LangGraph
+  // would take this one for its subgraph.
+  const task = AsyncResource.bind((payload: unknown): Promise<void> => work(payload as Turn));
   const versions = Array.from({ length: FORMAT_VERSION }, (_, n) => n + 1);
   return jobs.runTaskList(
     {

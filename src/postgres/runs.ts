@@ -2,8 +2,9 @@
  * Every change to a run's row. The row says who may work on the run; a job only wakes a worker. Each time a
  * run is queued it gets a new `turn` and a new job, so a job or a worker of an earlier turn can do nothing.
  */
+
+import { checkVersion } from "../core/format.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
-import { checkVersion } from "../memory/journal.js";
 import type { Database } from "./database.js";
 import type { Outcome, RunStatus } from "./status.js";
 

@@ -1,5 +1,5 @@
+import { checkVersion } from "../core/format.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
-import { checkVersion } from "../memory/journal.js";
 import type { Address } from "./address.js";
 import { asPool, type Query } from "./database.js";
 import { driver, type Graphile, type Packages } from "./driver.js";

@@ -1,7 +1,8 @@
-import { accessSync, constants, existsSync, mkdirSync, realpathSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Database } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
+import { makeFolder } from "../files/folder.js";
 import type { Driver } from "./driver.js";
 import { kindOf, SqliteFault } from "./faults.js";
 import { checkFormat, createTables } from "./format.js";
@@ -50,21 +51,11 @@ function inspect(driver: Driver, path: string): void {
   }
 }
 
-/** Node's recursive `mkdir` never returns where a folder that exists refuses a child as missing, as /proc does. */
-function makeFolders(folder: string): void {
-  if (!existsSync(dirname(folder)) && dirname(folder) !== folder) makeFolders(dirname(folder));
-  try {
-    mkdirSync(folder);
-  } catch (error) {
-    if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw error;
-  }
-}
-
 /** Opens the file for durable writes, after checks that change nothing in it. */
 export function connect(driver: Driver, path: string): Database {
   if (path !== IN_MEMORY) {
     patiently(() => inspect(driver, path));
-    makeFolders(dirname(path));
+    makeFolder(dirname(path));
   }
   const db = new driver.Database(path, { timeout: BUSY_TIMEOUT_MS });
   try {

@@ -10,8 +10,8 @@ import {
 } from "@langchain/langgraph";
 import type { Database } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
+import { checkVersion } from "../core/format.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
-import { checkVersion } from "../memory/journal.js";
 import { listedNamespaces, passesFilter } from "../memory/store-match.js";
 import { storedText } from "../memory/stored-text.js";
 import { explaining } from "./faults.js";
