@@ -168,6 +168,7 @@ test("a typed value is JSON unless that would change it", () => {
   expect(
     ["5", "true", '{"a":1}', '"5"', "007", "1.10", "12345678901234567890", "Oslo"].map(typedValue),
   ).toEqual([5, true, { a: 1 }, "5", "007", "1.10", "12345678901234567890", "Oslo"]);
+  expect(typedValue('{"id":12345678901234567890}')).toEqual({ id: "12345678901234567890" });
 });
 
 describe("answers from flags", () => {

@@ -117,8 +117,8 @@ describe("a result", () => {
     [{ content: [text("007")] }, "007"],
     [{ content: [text("[draft] notes")] }, "[draft] notes"],
     [
-      { content: [text('{"id": 12345678901234567890, "s": "a 12345678901234567890"}')] },
-      { id: "12345678901234567890", s: "a 12345678901234567890" },
+      { content: [text('{"id": 12345678901234567890, "s": "a 12345678901234567890"}'), text("[]")] },
+      [{ id: "12345678901234567890", s: "a 12345678901234567890" }, []],
     ],
     [{ content: [text("one"), text("two")] }, "one\ntwo"],
     [{ content: [text('{"n":1}'), text('{"n":2}')] }, [{ n: 1 }, { n: 2 }]],
@@ -128,11 +128,11 @@ describe("a result", () => {
   });
 
   it("that is JSON text is passed on as it came, and can be walked", async () => {
-    const json = '{ "price": 1.50, "tags": ["a"] }\n';
+    const json = '{ "price": 1.50, "tags": ["a", 12345678901234567890] }\n';
     const tools = [{ name: "get", reply: { content: [text(json)] } }, { name: "put" }];
     const args = { whole: "{{s0}}", part: "{{s0.tags}}" };
     const report = await runSteps((await connected({ s: small({ tools }) })).tools, [["get"], ["put", args]]);
-    expect(report.steps[1].result.args).toEqual({ whole: json, part: ["a"] });
+    expect(report.steps[1].result.args).toEqual({ whole: json, part: ["a", "12345678901234567890"] });
   });
 
   it("describes what is not text, and keeps its bytes in the artifact", () => {

@@ -23,11 +23,9 @@ export interface Database {
 }
 
 /** The file holds real arguments and results, so the default folder is kept from other users and from git. */
-function makeFolderFor(file: string): void {
-  const folder = dirname(file);
+function makeDefaultFolder(folder: string): void {
   try {
-    if (file !== resolve(DEFAULT_DB)) makeFolder(folder);
-    else if (makeFolder(folder, 0o700)) writeFileSync(join(folder, ".gitignore"), "*\n");
+    if (makeFolder(folder, 0o700)) writeFileSync(join(folder, ".gitignore"), "*\n");
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     throw new UserError(`Cannot make the folder ${folder} (${code}). Choose another place with --db.`);
@@ -35,7 +33,7 @@ function makeFolderFor(file: string): void {
 }
 
 async function openFile(file: string): Promise<SqliteStorage> {
-  makeFolderFor(file);
+  if (file === resolve(DEFAULT_DB)) makeDefaultFolder(dirname(file));
   const { openSqlite, SqliteFault } = await import("../sqlite/index.js");
   try {
     return openSqlite(file);

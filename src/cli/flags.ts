@@ -1,11 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseExactly } from "../core/json.js";
 import type { Limits } from "../core/settings.js";
 
 export const DEFAULT_DB = ".detour/runs.db";
 export const DEFAULT_MODEL = "gpt-4.1-mini";
 
 /** The limits as they were typed. */
-export type LimitFlags = Partial<Record<keyof Limits, string>>;
+type LimitFlags = Partial<Record<keyof Limits, string>>;
 
 export interface DbFlags {
   db?: string;
@@ -52,7 +53,7 @@ export const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, "-$&
 /** A value from the command line: JSON if it is JSON, else the text. A number that would lose digits stays text. */
 export function typedValue(text: string): unknown {
   try {
-    const value: unknown = JSON.parse(text);
+    const value: unknown = parseExactly(text) ?? JSON.parse(text);
     return typeof value === "number" && String(value) !== text.trim() ? text : value;
   } catch {
     return text;

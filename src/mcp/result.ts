@@ -1,4 +1,4 @@
-import { isRecord, type Json, type JsonObject, mapStrings, parseStructure } from "../core/json.js";
+import { isRecord, type Json, type JsonObject, mapStrings, parseExactly } from "../core/json.js";
 import { definedOnly } from "../core/traits.js";
 
 type Reply = { content?: Json; structuredContent?: Json; isError?: Json };
@@ -33,22 +33,12 @@ function attachment(block: JsonObject): Json {
   return definedOnly({ type, uri, name, description, mimeType, text, bytes }) as Json;
 }
 
-/** JSON text with each integer that a number would round, such as an id, put in quotes. */
-function withLongIntegersQuoted(text: string): string {
-  if (!/\d{16}/.test(text) || parseStructure(text) === undefined) return text;
-  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) =>
-    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token,
-  );
-}
-
-/** Text stays as it came, since a reference can walk JSON text. It is parsed only where that would go wrong. */
+/** One block stays as it came, since a reference can walk JSON text. */
 function valueOfTexts(texts: string[]): Json {
-  const exact = texts.map(withLongIntegersQuoted);
-  if (texts.length === 1 && exact[0] === texts[0]) return texts[0] ?? null;
-  const structures = exact.map(parseStructure).filter((value) => value !== undefined);
-  if (structures.length < texts.length) return texts.join("\n");
+  if (texts.length <= 1) return texts[0] ?? null;
+  const structures = texts.map(parseExactly).filter((value) => value !== undefined);
   // Python's servers send a list as one block for each element.
-  return structures.length > 1 ? structures : (structures[0] ?? null);
+  return structures.length === texts.length ? structures : texts.join("\n");
 }
 
 /** What the tool said, if its reply is an error. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { UserError } from "../core/errors.js";
+import { checkVersion } from "../core/format.js";
 import { isRecord } from "../core/json.js";
 import { ReportSchema } from "../core/report.js";
-import { FORMAT_VERSION } from "../core/shapes.js";
 import { listProblems, parseShape } from "../core/validate.js";
 import { multiLine } from "./printable.js";
 
@@ -35,12 +35,7 @@ function hint(value: unknown): string {
 export function readRun(value: unknown): Run {
   const refusal = `renderReport: this is not a report. ${hint(value)}`;
   if (!isRecord(value) || typeof value.version !== "number") throw new UserError(refusal);
-  if (value.version > FORMAT_VERSION) {
-    throw new UserError(
-      `renderReport: the report has format version ${value.version}, but this release of detour-planner ` +
-        `reads up to ${FORMAT_VERSION}. Upgrade detour-planner to render it.`,
-    );
-  }
+  checkVersion(value.version, "renderReport: the report");
   const parsed = parseShape(RunSchema, value, "");
   if ("problems" in parsed) throw new UserError(`${refusal}\n${multiLine(listProblems(parsed.problems))}`);
   // The parsed copy would lack an argument named `__proto__`.
