@@ -2,7 +2,9 @@ import { dirname } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Books } from "../bench/chaos/books.js";
 import { chaos } from "../bench/chaos/chaos.js";
-import { check } from "../bench/chaos/check.js";
+import { check, LATE } from "../bench/chaos/check.js";
+import { postgresChaos } from "../bench/chaos/postgres/chaos.js";
+import { hasPostgres } from "./support/postgres.js";
 import { tempFile } from "./support/sqlite.js";
 
 const short = (options) => chaos({ runs: 5, lanes: 1, folder: dirname(tempFile()), ...options });
@@ -21,6 +23,23 @@ test("with the journal switched off, the same check finds double charges", async
   expect(rules(violations)).toEqual(expect.arrayContaining(["charged twice", "finished step run again"]));
 }, 240_000);
 
+test.skipIf(!hasPostgres)(
+  "on PostgreSQL, kills, freezes and restarts break no rule",
+  async () => {
+    const { violations, strikes, reports } = await postgresChaos({
+      runs: 40,
+      seed: 1,
+      leaseMs: 4000,
+      folder: dirname(tempFile()),
+    });
+    // How soon a run is taken over depends on the machine, and is for the full run to judge.
+    expect(violations.filter(({ rule }) => rule !== LATE)).toEqual([]);
+    expect(new Set(strikes.map(({ kind }) => kind))).toEqual(new Set(["kill", "freeze", "restart"]));
+    expect(reports).toHaveLength(40);
+  },
+  400_000,
+);
+
 describe("the check", () => {
   const order = { name: "r.a", step: "a", goal: "g", tool: "charge", amount: 5, refusedBy: [] };
   const scenario = { run: "r", goals: [{ id: "g", atomic: false }], orders: [order] };
@@ -35,6 +54,19 @@ describe("the check", () => {
 
   test("passes a true report", () => {
     expect(judged("done", 1)).toEqual([]);
+  });
+
+  test("tells a frozen worker's late request from a finished step that is run again", () => {
+    const books = new Books();
+    books.open({ orders: [order, { ...order, name: "r.b", follows: order }] });
+    for (const [name, turn] of [
+      ["r.b", 2],
+      ["r.a", 1],
+      ["r.a", 2],
+      ["r.a", 3],
+    ])
+      books.witness({ order: name, turn });
+    expect(books.of("r.a")).toMatchObject({ late: 1, repeatsAfterFinish: 2 });
   });
 
   test.each([
