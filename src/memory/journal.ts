@@ -6,8 +6,6 @@ import type { Entry } from "./entries.js";
 import { type Tenure, tenureOf } from "./lock.js";
 import { Shelf } from "./shelf.js";
 
-export { checkVersion };
-
 /** Each invocation that works on a run claims the next epoch, which fences off the one before. */
 interface Claim {
   version: number;
