@@ -11,12 +11,12 @@ const scratch = mkdtempSync(join(tmpdir(), "package-"));
 const exec = (command, args, cwd = root) => promisify(execFile)(command, args, { cwd });
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
 
-test("the build gives each entry its names, and the main one needs neither a database nor a provider", async () => {
+test("the build gives each entry its names, and the main one loads no database, provider, MCP or command code", async () => {
   const built = join(scratch, "built");
   await exec("npm", ["run", "build", "--", "--outDir", join(built, "dist")]);
   cpSync(join(root, "package.json"), join(built, "package.json"));
   symlinkSync(join(root, "node_modules"), join(built, "node_modules"), "junction");
-  const refuse = `export const resolve = (name, context, next) => { if (/sqlite|openai/.test(name) && !name.startsWith(".")) throw new Error(name); return next(name, context); };`;
+  const refuse = `export const resolve = (name, context, next) => { if (/sqlite|openai|postgres|^pg$|graphile|modelcontextprotocol|commander|yaml/.test(name) && !name.startsWith(".")) throw new Error(name); return next(name, context); };`;
   const names = async (entry, hook) => {
     const guard = hook
       ? `(await import("node:module")).register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hook)}`)});`
@@ -30,7 +30,7 @@ test("the build gives each entry its names, and the main one needs neither a dat
   };
   expect(await names("detour-planner", refuse)).toBe(
     "DetourError InputGuardrailError MaxTurnsExceededError ModelBehaviorError ModelRefusalError OutputGuardrailError ToolFailure UserError " +
-      "agentTool classifyError createDetourAgent memoryPlanner modelPlanner routePlanner stepInfo withTraits",
+      "agentTool classifyError createDetourAgent memoryPlanner modelPlanner renderReport routePlanner stepInfo withTraits",
   );
   expect(await names("detour-planner/testing")).toBe("drill injectFaults scriptedModel stubTool");
   expect(await names("detour-planner/sqlite")).toContain("openSqlite");
