@@ -14,6 +14,7 @@ import { fileURLToPath } from "node:url";
 import { format, promisify } from "node:util";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { startOpenAI } from "./support/openai-server.js";
+import { hasPostgres, usePostgres } from "./support/postgres.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const folder = join(root, "tests", ".samples");
@@ -38,6 +39,7 @@ function shopModel({ body, text }) {
     : { status: 400, body: "The price is not in the prompt." };
 }
 
+const postgres = usePostgres();
 let server;
 const scratch = mkdtempSync(join(tmpdir(), "samples-"));
 
@@ -59,7 +61,11 @@ afterAll(async () => {
   await server.close();
 });
 
-test.each(samples)("the sample %s runs, and prints what its comments say", async (name, code) => {
+test.for(samples)("the sample %s runs, and prints what its comments say", async ([name, code], { skip }) => {
+  if (code.includes("DATABASE_URL")) {
+    skip(!hasPostgres, "it needs PostgreSQL");
+    vi.stubEnv("DATABASE_URL", await postgres.newDatabase());
+  }
   const printed = [];
   const log = vi.spyOn(console, "log").mockImplementation((...parts) => printed.push(format(...parts)));
   await import(join(folder, `${name}.ts`)).finally(() => log.mockRestore());
