@@ -9,5 +9,5 @@ export function digest(value: unknown, length: number): string {
 /** The UUID that a name always gives, for savers and services that expect one. These are stored too. */
 export function uuidOf(name: string): string {
   const hex = createHash("sha256").update(name).digest("hex");
-  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
+  return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-8${hex.slice(13, 16)}-8${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
 }

@@ -15,6 +15,7 @@ export function outline(value: unknown, extent: Extent): unknown {
     const structure = value.length > extent.text ? parseStructure(value) : undefined;
     return structure === undefined ? clip(value, extent.text) : outline(structure, extent);
   }
+  if (typeof value !== "object") return value;
   const inner = { ...extent, depth: extent.depth - 1 };
   if (Array.isArray(value)) {
     const kept = extent.depth > 0 ? value.slice(0, extent.items).map((part) => outline(part, inner)) : [];

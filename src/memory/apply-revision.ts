@@ -48,7 +48,6 @@ function addTask(ledger: Ledger, goal: GoalState, spec: TaskSpec): Task {
   const earlier = ledger.current.get(spec.step.id);
   if (earlier?.status === "dropped") earlier.status = "restated";
   const task: Task = {
-    ...spec,
     number: ledger.tasks.length,
     position: 0,
     dependencies: dependenciesOf(spec.step),
@@ -57,6 +56,7 @@ function addTask(ledger: Ledger, goal: GoalState, spec: TaskSpec): Task {
     callsToEnd: 0,
     onDefault: false,
     partial: false,
+    ...spec,
   };
   ledger.tasks.push(task);
   goal.tasks.push(task);

@@ -57,14 +57,17 @@ export function applyOpen(ledger: Ledger, entry: EntryOf<"open">): void {
   const calls = expand(ledger, task);
   if (!Array.isArray(calls)) throw new Error(`The run's journal opens "${task.step.id}" before its inputs`);
   for (const { element, args, unresolved } of calls) {
-    const counts = { attempts: 0, faults: 0, cost: 0, lastCost: 0, ms: 0 };
     task.calls.set(element, {
       element,
       args,
       unresolved: unresolved?.text,
       state: "ready",
       answers: [],
-      ...counts,
+      attempts: 0,
+      faults: 0,
+      cost: 0,
+      lastCost: 0,
+      ms: 0,
     });
   }
   for (const id of task.dependencies) {

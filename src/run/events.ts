@@ -1,4 +1,5 @@
 import type { DetourEvent } from "../core/events.js";
+import { extended } from "../core/json.js";
 import { type Extent, preview } from "../core/preview.js";
 import type { Redactor } from "../core/redact.js";
 import type { StepReport } from "../core/report.js";
@@ -27,7 +28,7 @@ function endEvents(task: Task, redactor: Redactor, previews: boolean): DetourEve
   if (task.failure && task.status === "failed")
     return [end, { type: "failure", failure: redactFailure(failureOf(task.failure), redactor) }];
   if (!previews) return [end];
-  return [{ ...end, preview: preview(task.result?.value, BRIEF, (value) => redactor.value(value)) }];
+  return [extended(end, { preview: preview(task.result?.value, BRIEF, (value) => redactor.value(value)) })];
 }
 
 /** What listeners are told of an entry that has just been applied. */
@@ -58,7 +59,7 @@ export function eventsOf(entry: Entry, ledger: Ledger, redactor: Redactor, previ
     case "fault": {
       const task = ledger.task(entry.task);
       const element = task.step.forEach ? { element: entry.element } : {};
-      const call = { ...ofStep(task), attempt: ledger.call(entry).attempts, ...element };
+      const call = { attempt: ledger.call(entry).attempts, ...ofStep(task), ...element };
       if (entry.type === "start") return [{ type: "stepStart", ...call }];
       if (entry.settleAt !== undefined) return [];
       if (entry.retryAt === undefined) return endEvents(task, redactor, previews);

@@ -1,8 +1,10 @@
 /** Everything that leans on LangGraph's internal config keys is here, and a test pins each of them. */
+
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { BaseCheckpointSaver, LangGraphRunnableConfig } from "@langchain/langgraph";
 import type { Env } from "../core/env.js";
 import { UserError } from "../core/errors.js";
+import { extended } from "../core/json.js";
 import { Journal } from "../memory/journal.js";
 import { RUN_LOCK, type RunLock } from "../memory/lock.js";
 import type { Call } from "../memory/task.js";
@@ -126,13 +128,12 @@ export function isolated(
   const { __pregel_scratchpad: scratchpad, __pregel_send: send } = config.configurable ?? {};
   const answered = call.question?.id !== undefined && call.answers.length > 0;
   return {
-    __pregel_scratchpad: {
-      ...scratchpad,
+    __pregel_scratchpad: extended(scratchpad, {
       interruptCounter: -1,
       resume: [...call.answers],
       nullResume: undefined,
       subgraphCounter: serial,
-    },
+    }),
     __pregel_send: (writes: [string, unknown][]) => send?.(writes.filter(([channel]) => channel !== RESUME)),
     __pregel_resuming: answered,
     __pregel_resume_map: answered ? { [call.question?.id as string]: call.answers.at(-1) } : {},

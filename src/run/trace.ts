@@ -3,6 +3,7 @@ import { getCallbackManagerForConfig, patchConfig } from "@langchain/core/runnab
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import { ToolInputParsingException } from "@langchain/core/tools";
 import type { LangGraphRunnableConfig as Config } from "@langchain/langgraph";
+import { extended } from "../core/json.js";
 import type { Step } from "../core/shapes.js";
 import type { Call, Task } from "../memory/task.js";
 import type { Outcome } from "../resilience/attempt.js";
@@ -13,7 +14,9 @@ type Values = Record<string, unknown>;
 
 /** What tells one step's runs from another's in a trace. */
 export function withStep(config: Config, { id, goal }: Step, more: Values = {}): Config {
-  return { ...config, metadata: { ...config.metadata, detour_step: id, detour_goal: goal, ...more } };
+  return extended(config, {
+    metadata: extended(config.metadata, { detour_step: id, detour_goal: goal, ...more }),
+  });
 }
 
 /** Starts a run under the config's own, if any callback listens. */

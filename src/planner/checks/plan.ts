@@ -1,3 +1,4 @@
+import { extended } from "../../core/json.js";
 import { type Goal, type Plan, PlanSchema, type Step } from "../../core/shapes.js";
 import { suggest } from "../../core/validate.js";
 import type { Revision } from "../../memory/entries.js";
@@ -48,7 +49,7 @@ function withGoals(ledger: Ledger, plan: Plan, goals: Map<string, Goal>): { step
     if (goal === undefined) problems.push(`Step "${draft.id}" names no goal. ${suggest("", ids)}`);
     else if (!ids.has(goal))
       problems.push(`Step "${draft.id}": there is no goal "${goal}". ${suggest(goal, ids)}`);
-    return { ...draft, goal: goal ?? "", args: draft.args ?? {} };
+    return extended(draft, { goal: goal ?? "", args: draft.args ?? {} });
   });
   return { steps, problems };
 }

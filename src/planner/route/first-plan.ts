@@ -67,7 +67,7 @@ async function routeFor(
   const route: BatchMove[] | undefined =
     given.length === 0
       ? await cheapestRoute(
-          moves.map((move) => ({ ...move, shared: true })),
+          moves.map((move) => ({ shared: true, ...move })),
           shared,
           wanted,
           problem.signal,

@@ -1,4 +1,5 @@
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
+import { extended } from "../../core/json.js";
 import type { StepInfo } from "../../core/traits.js";
 import type { Call, Task } from "../../memory/task.js";
 import { PLACE, type Place } from "../../planner/seam.js";
@@ -13,17 +14,20 @@ export function configFor(visit: Visit, task: Task, call: Call, info: StepInfo):
   // Spaced so that a tool can run many subgraphs, and a retry starts them afresh.
   const serial = (Number.parseInt(idempotencyKey.slice(0, 8), 16) * 1000 + call.faults) * 1000 + 1;
   const element = task.step.forEach ? { detour_element: call.element } : {};
-  const marked = withStep(visit.config, task.step, { detour_attempt: info.attempt, ...element });
-  const { runId: _runId, runName: _runName, ...config } = marked;
-  const configurable = {
-    ...config.configurable,
-    ...isolated(config, call, serial),
+  const config = withStep(visit.config, task.step, { detour_attempt: info.attempt, ...element });
+  const configurable = extended(config.configurable, {
     [STEP_INFO]: info,
     [PLACE]: { host: visit, goal: task.step.goal, step: task.step.id } satisfies Place,
     [PARENT]: undefined,
-  };
-  const recursionLimit: number = config.configurable?.[CALLERS_LIMIT] ?? 25;
-  // What tools written for createAgent expect to find on their runtime.
-  const runtime = { toolCallId: idempotencyKey, state: { messages: visit.thread } };
-  return Object.assign(config, { configurable, recursionLimit }, runtime);
+    ...isolated(config, call, serial),
+  });
+  return Object.assign(config, {
+    configurable,
+    recursionLimit: config.configurable?.[CALLERS_LIMIT] ?? 25,
+    runId: undefined,
+    runName: undefined,
+    // What tools written for createAgent expect to find on their runtime.
+    toolCallId: idempotencyKey,
+    state: { messages: visit.thread },
+  });
 }

@@ -1,4 +1,4 @@
-import { frozen } from "../../core/json.js";
+import { extended, frozen } from "../../core/json.js";
 import type { Failure } from "../../core/shapes.js";
 import type { ToolInfo } from "../../core/toolbox.js";
 import { failureOf } from "../../memory/failure-log.js";
@@ -16,7 +16,7 @@ export type CommonRequest = Omit<
 type Purpose = "plan" | "detour";
 
 function finishedStep(task: Task): FinishedStep {
-  return { ...task.step, args: frozen(argsOf(task)), result: frozen(task.result?.value) };
+  return extended(task.step, { args: frozen(argsOf(task)), result: frozen(task.result?.value) });
 }
 
 function toolsOf({ toolbox, ledger, setup, run }: Visit, purpose: Purpose): ToolInfo[] {
