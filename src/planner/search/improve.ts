@@ -1,6 +1,7 @@
+import { dropFarEdges } from "./far-edges.js";
 import { costOf, type Edge, type Graph, NO_MOVE } from "./graph.js";
 import { findLandmarks, type Landmark, stakeClaim } from "./landmarks.js";
-import { dropOutclassed, narrow } from "./narrow.js";
+import { dropOutclassed } from "./narrow.js";
 import { quickRoute } from "./quick-route.js";
 import { essentialEdges } from "./tidy.js";
 import type { Pausable, Work } from "./work.js";
@@ -34,8 +35,7 @@ export function* improveRoute(graph: Graph, quick: Edge[], work: Work): Pausable
   const cost = costOf(quick);
   if (!Number.isFinite(cost) || quick.every(hasNoRival)) return quick;
   const surcharge = (cost || 1) * SURCHARGE_SHARE;
-  const canRun = (edge: Edge): boolean => edge.needs.every((need) => need.supplier || need === graph.start);
-  yield* narrow(graph, (edge) => edge.cost <= cost + surcharge && canRun(edge), work);
+  yield* dropFarEdges(graph, quick, work);
   yield* dropOutclassed(graph, work);
   const essential = yield* essentialEdges(graph, (fact) => fact.providers, work);
   if (quick.every((edge) => essential.has(edge))) return quick;

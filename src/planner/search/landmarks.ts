@@ -47,7 +47,7 @@ export function stakeClaim({ edges, claim }: Landmark): void {
 }
 
 /** Dijkstra's algorithm, where a move is as far away as its hardest need, which never overestimates. */
-function* measureDistances(graph: Graph, work: Work): Pausable<void> {
+export function* measureDistances(graph: Graph, work: Work): Pausable<void> {
   for (const fact of graph.facts) fact.distance = Infinity;
   for (const edge of graph.edges) {
     edge.waiting = edge.needs.length;
