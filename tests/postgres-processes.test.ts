@@ -4,8 +4,8 @@ import { appendFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { build } from "../bench/chaos/build.js";
 import { hasPostgres, sql, usePostgres } from "./support/postgres.js";
-import { chain, eventually, siteOn } from "./support/queue.js";
-import { statuses } from "./support/scenario.js";
+import { APPROVE, chain, eventually, siteOn } from "./support/queue.js";
+import { reader, statuses } from "./support/scenario.js";
 import { linesOf, newFolder, removeFolder, tempFile } from "./support/sqlite.js";
 
 const postgres = usePostgres();
@@ -37,6 +37,19 @@ async function fleet() {
   };
 }
 
+const FOR_EVER = 600_000;
+
+/** Kills the worker that has the run, and ends its lease. */
+async function bury({ child, exited }, url, id) {
+  child.kill("SIGKILL");
+  await exited;
+  // A renewal that was on its way can still land.
+  const ended = `UPDATE detour.workers SET expires_at = now() WHERE id = (SELECT worker FROM detour.runs WHERE id = $1)
+    RETURNING backend IN (SELECT pid FROM pg_stat_activity) AS connected`;
+  await eventually(() => sql(url, ended, [id])).not.toEqual([{ connected: true }]);
+  await sql(url, ended, [id]);
+}
+
 const payments = chain("pay", "pay", "pay");
 const ROWS = ["runs", "checkpoints", "checkpoint_blobs", "checkpoint_writes"]
   .map((table) => `SELECT md5(t::text) FROM detour.${table} t`)
@@ -55,14 +68,25 @@ describe.skipIf(!hasPostgres)("worker processes", { timeout: 180_000 }, () => {
     },
   );
 
-  test("a dead worker's run goes before the runs that have not begun", async () => {
-    const { queue, start, lines, url } = await fleet();
-    await queue.submit(payments);
-    await start({ fault: { at: "after 0", act: "kill" } }).exited;
-    for (let n = 0; n < 100; n += 1) await queue.submit(chain("innocent"));
-    start({ concurrency: 1 });
-    await eventually(lines).toContain("pay 2");
-    expect(await sql(url, "SELECT FROM detour.runs WHERE status = 'queued' LIMIT 1")).toHaveLength(1);
+  test("a dead worker's run goes before new runs and answered ones", async () => {
+    const { queue, start, lines, go, worker, until, url } = await fleet();
+    const asker = worker({ tools: [reader("innocent", [1], { approval: true })] });
+    const answered = await queue.submit(chain("innocent"));
+    await until(answered, "waiting");
+    await asker.stop();
+    const id = await queue.submit(payments);
+    const doomed = start({ fault: { at: "after 0", act: "wait" }, concurrency: 1, leaseMs: FOR_EVER });
+    await eventually(lines).toContain("wait");
+    await queue.submit(chain("innocent"));
+    start({ fault: { at: "innocent", act: "wait" }, concurrency: 1, leaseMs: FOR_EVER });
+    await eventually(lines).toEqual(["pay 0", "wait", "innocent", "wait"]);
+    const fresh = await queue.submit(chain("innocent"));
+    await queue.resume(answered, APPROVE);
+    await bury(doomed, url, id);
+    await until(id, "queued");
+    go();
+    await Promise.all([id, answered, fresh].map((run) => queue.result(run)));
+    expect(lines().slice(4)).toEqual(["go", "pay 1", "pay 2", "innocent", "wait", "innocent", "wait"]);
   });
 
   test.each([
@@ -90,31 +114,65 @@ describe.skipIf(!hasPostgres)("worker processes", { timeout: 180_000 }, () => {
   );
 
   test("a worker that wakes while its successor is at work leaves it the run, even if that one dies", async () => {
-    const { queue, start, lines } = await fleet();
+    const { queue, start, lines, url } = await fleet();
     const id = await queue.submit(payments);
     const sleeper = start({ fault: { at: "after 0", act: "freeze" } });
     await eventually(lines).toContain("freeze");
-    const successor = start({ fault: { at: "after 1", act: "wait" }, leaseMs: 4000 });
+    const successor = start({ fault: { at: "after 1", act: "wait" }, leaseMs: FOR_EVER });
     await eventually(lines).toContain("wait");
     sleeper.child.kill("SIGCONT");
     await eventually(() => sleeper.events).toContain("released");
     expect((await queue.status(id)).status).toBe("running");
-    successor.child.kill("SIGKILL");
+    await bury(successor, url, id);
     expect((await queue.result(id)).status).toBe("completed");
     expect(lines()).toEqual(["pay 0", "freeze", "pay 1", "wait", "pay 2"]);
   });
 
-  test("a run that keeps crashing its worker fails with the reason, and those beside it do not", async () => {
-    const { queue, start, lines } = await fleet();
+  test("a run that keeps crashing its worker gets a failed report with the reason, and those beside it do not", async () => {
+    const { queue, start, lines, go, crashes } = await fleet();
     const innocents = [await queue.submit(chain("innocent")), await queue.submit(chain("innocent"))];
     const id = await queue.submit(chain("pay", "poison"));
-    for (let crash = 0; crash < 4; crash += 1) await start().exited;
+    for (let crash = 0; crash < 3; crash += 1)
+      await start({ fault: { at: "innocent", act: "wait" }, company: 3 }).exited;
+    expect(await crashes()).toEqual([2, 2, 2]);
+    go();
+    await start().exited;
     start();
-    const error = await queue.result(id).catch((thrown) => thrown);
-    expect([error.code, error.progress.steps[0].status]).toEqual(["failed", "done"]);
-    expect(error.message).toMatch(/died or stopped answering 4 times.*with no other run/);
+    const { status, steps, anomalies, answer } = await queue.result(id);
+    expect([status, statuses(steps)]).toEqual(["failed", ["s0 done", "s1 skipped"]]);
+    const reason = expect.stringMatching(/died or stopped answering 4 times.*with no other run/);
+    expect([anomalies[0], answer]).toEqual([{ kind: "keptCrashing", message: reason }, reason]);
+    expect(await queue.status(id)).toMatchObject({ status: "failed", reason });
     for (const other of innocents) expect((await queue.result(other)).status).toBe("completed");
     expect(["pay 0", "poison"].map((call) => lines().filter((line) => line === call).length)).toEqual([1, 4]);
+  });
+
+  test.each([
+    ["guard", [], []],
+    ["after 1", ["s0 done", "s1 inDoubt", "s2 skipped"], ["s1"]],
+  ])(
+    "the report of a run whose last crash comes at %j says what may have happened",
+    async (at, steps, doubts) => {
+      const { queue, start, url } = await fleet();
+      const id = await queue.submit(payments);
+      await start({ fault: { at, act: "kill" } }).exited;
+      await sql(url, "UPDATE detour.runs SET crashes = 3");
+      start();
+      const report = await queue.result(id);
+      expect([report.status, statuses(report.steps)]).toEqual(["failed", steps]);
+      expect(report.anomalies.filter(({ kind }) => kind === "inDoubt").map(({ step }) => step)).toEqual(
+        doubts,
+      );
+    },
+  );
+
+  test("a run whose report also costs a worker fails without one", async () => {
+    const { queue, start, url } = await fleet();
+    const id = await queue.submit(chain("poison"));
+    await start().exited;
+    await sql(url, "UPDATE detour.runs SET crashes = 4");
+    start();
+    await expect(queue.result(id)).rejects.toThrow("died or stopped answering");
   });
 
   test("SIGTERM lets the run under way finish, takes no other, and ends the process", async () => {
@@ -137,7 +195,7 @@ describe.skipIf(!hasPostgres)("worker processes", { timeout: 180_000 }, () => {
     const { child, exited } = start({
       fault: { at: "before 1", act: "wait" },
       drainMs: 50,
-      leaseMs: 600_000,
+      leaseMs: FOR_EVER,
     });
     await eventually(lines).toContain("wait");
     child.kill("SIGTERM");

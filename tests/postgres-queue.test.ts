@@ -6,6 +6,7 @@ import { createQueue, RunError, startWorker } from "detour-planner/postgres";
 import { scriptedModel, stubTool } from "detour-planner/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { addJob, NEXT_TURN } from "../src/postgres/runs.js";
 import { hasPostgres, sql, usePostgres } from "./support/postgres.js";
 import { APPROVE, chain, eventually, siteOn } from "./support/queue.js";
 import {
@@ -209,19 +210,24 @@ suite("cancel", () => {
     expect([pay.calls.length, look.calls.length]).toEqual([0, 1]);
   });
 
-  test("keeps a running run from its next write, and records the one in flight", async () => {
-    const { queue, worker, events } = await site();
-    const held = gate();
-    const pay = writer("pay", [() => held.opened.then(() => "paid")]);
-    worker({ tools: [pay] });
-    const id = await queue.submit(chain("pay", "pay"));
-    await eventually(() => pay.calls.length).toBe(1);
-    expect(statuses((await queue.cancel(id)).progress.steps)).toEqual(["s0 running", "s1 pending"]);
-    held.open();
-    await eventually(() => events.at(-1).type).toBe("cancelled");
-    await eventually(async () => (await caught(queue.result(id))).progress.steps[0].status).toBe("done");
-    expect(pay.calls).toHaveLength(1);
-  });
+  test.each(["before", "after"])(
+    "stops the next write, and records one that ends %s the worker hears of it",
+    async (when) => {
+      const { queue, worker, events } = await site();
+      const held = gate();
+      const pay = writer("pay", [() => held.opened.then(() => "paid")]);
+      worker({ tools: [pay] });
+      const id = await queue.submit(chain("pay", "pay"));
+      await eventually(() => pay.calls.length).toBe(1);
+      expect(statuses((await queue.cancel(id)).progress.steps)[0]).toMatch(/^s0 (running|inDoubt)$/);
+      if (when === "after") await eventually(() => pay.calls[0].signal.aborted).toBe(true);
+      expect(statuses((await queue.status(id)).progress.steps)[1]).toBe("s1 pending");
+      held.open();
+      await eventually(() => events.map(({ type }) => type)).toContain("cancelled");
+      await eventually(async () => (await caught(queue.result(id))).progress.steps[0].status).toBe("done");
+      expect(pay.calls).toHaveLength(1);
+    },
+  );
 
   test("aborts a tool that hangs, which frees the slot", async () => {
     const { queue, worker } = await site();
@@ -275,7 +281,7 @@ suite("workers", () => {
     worker({ tools }, { leaseMs: 6000 });
     const id = await queue.submit(chain("look"));
     await eventually(() => tools[0].calls.length).toBe(1);
-    await worker({ tools });
+    await worker({ tools }, { leaseMs: 600_000 });
     await server.stop();
     await pause(6000);
     await server.start();
@@ -285,6 +291,20 @@ suite("workers", () => {
     held.open();
     await queue.result(id);
     expect(events.filter(({ type }) => type === "running")).toHaveLength(1);
+  });
+
+  test("a run that had ended before its last crash keeps its own report", async () => {
+    const { queue, worker, url } = await site();
+    const look = reader("look", [1]);
+    worker({ tools: [look] });
+    const id = await queue.submit(chain("look"));
+    const report = await queue.result(id);
+    await sql(
+      url,
+      `WITH run AS (UPDATE detour.runs SET status = 'queued', outcome = NULL, crashes = 4, ${NEXT_TURN} RETURNING *)
+       SELECT ${addJob("run", "interrupted")} FROM run`,
+    );
+    expect([await queue.result(id), look.calls.length]).toEqual([report, 1]);
   });
 
   test("they share remembered detours", async () => {
@@ -361,6 +381,18 @@ suite("workers", () => {
     worker({ tools: [reader("look", [1])] }, { onEvent: () => Promise.reject(new Error("no log")) });
     expect((await queue.result(await queue.submit(chain("look")))).status).toBe("completed");
     expect(logged).toHaveBeenCalledWith(expect.stringContaining("no log"));
+  });
+
+  test("one with no run does not wait out drainMs for a database that is gone", async () => {
+    const { worker, events } = await site();
+    const server = await postgres.server();
+    const idle = await worker({}, { drainMs: 600_000, leaseMs: 1000 });
+    await server.stop();
+    onTestFinished(() => server.start());
+    await eventually(() => events.map(({ type }) => type)).toContain("problem");
+    // Longer than graphile-worker's poll, so that one is waiting for the server.
+    await pause(2500);
+    await expect(idle.close()).resolves.toBeUndefined();
   });
 
   test("one that is stopped before it has connected ends quietly", async () => {

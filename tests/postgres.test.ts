@@ -122,7 +122,7 @@ suite("opening", () => {
   });
 
   test("a run has one holder, until that one's connection ends", async () => {
-    const { storage } = await site();
+    const { storage, url } = await site();
     const [held, first] = [gate(), storage()];
     const look = reader("look", [() => held.opened, 1]);
     const agentOn = ({ checkpointer }) => agentOf({ tools: [look], checkpointer });
@@ -133,6 +133,7 @@ suite("opening", () => {
     for (const other of [first, storage()])
       await expect(agentOn(other).invoke(null, thread())).rejects.toThrow("Another invocation");
     await first.close();
+    await eventually(() => sql(url, "SELECT FROM pg_locks WHERE locktype = 'advisory'")).toEqual([]);
     expect((await agentOn(storage()).invoke(null, thread())).report.status).toBe("completed");
     held.open(1);
     expect((await running).message).toContain("is closed");

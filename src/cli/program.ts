@@ -104,7 +104,7 @@ function addQueue(detour: Command): void {
   const worker = withYes(withTools(queued("worker", "run queued runs until stopped"), "none"))
     .option("--concurrency <n>", "most runs at once (default: 10)", count)
     .option("--drain-ms <n>", "how long runs may go on after a signal (default: 25000)", amount)
-    .option("--lease-ms <n>", "silence after which others take its runs (default: 15000)", count)
+    .option("--lease-ms <n>", "silence after which others take its runs (default: 10000)", count)
     .addOption(
       new Option("--call-concurrency <n>", "most tool calls at once in one run")
         .argParser(count)

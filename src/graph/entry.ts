@@ -11,7 +11,7 @@ import { staleFields } from "../run/start/stale-input.js";
 
 const KNOWN_KEYS: readonly string[] = [...INPUT_KEYS, "messages"];
 
-function messagesOf(given: unknown): BaseMessage[] {
+export function messagesOf(given: unknown): BaseMessage[] {
   try {
     return (Array.isArray(given) ? given : [given]).map(coerceMessageLikeToMessage);
   } catch {

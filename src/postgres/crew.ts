@@ -26,6 +26,7 @@ export class Crew {
   /** A run that has, or waits to have, the worker to itself. */
   private loner?: { turn: string; wake(): void };
   private state: "open" | "draining" | "drained" = "open";
+  private onEmpty?: () => void;
 
   constructor(
     private readonly place: Workplace,
@@ -50,25 +51,31 @@ export class Crew {
       this.turns.delete(turn.turn);
       if (this.loner?.turn === turn.turn) this.loner = undefined;
       if (this.turns.size === 1) this.loner?.wake();
+      if (this.turns.size === 0) this.onEmpty?.();
     }
   }
 
   /** Hears of cancelled and lost runs that have had nothing to write, and of other workers' outages. */
   async refresh(): Promise<void> {
-    const { db, worker, health } = this.place;
+    const { db, worker, setup } = this.place;
     const holds = [...this.holds];
     if (holds.length === 0) return;
     const [news] = (await db.query(NEWS, [worker, holds.map(({ turn }) => turn.id)])).rows;
-    adoptOutages(health, news.outages);
+    adoptOutages(setup.health, news.outages);
     for (const hold of holds) {
       const status = news.turns?.[hold.turn.turn];
       hold.see(status && { status });
     }
   }
 
-  drain(): void {
+  /** Takes no more runs, and resolves once it has none. */
+  drain(): Promise<void> {
     this.state = "draining";
     this.loner?.wake();
+    return new Promise((empty) => {
+      this.onEmpty = empty;
+      if (this.turns.size === 0) empty();
+    });
   }
 
   handOver(): void {
@@ -84,7 +91,7 @@ export class Crew {
 
   private async admit({ turn, crashes }: Turn): Promise<boolean> {
     if (!this.takesRuns) return false;
-    if (crashes >= ALONE_AFTER) {
+    if (crashes === ALONE_AFTER) {
       await new Promise<void>((wake) => {
         this.loner = { turn, wake };
         if (this.turns.size === 1) wake();

@@ -76,7 +76,7 @@ export function queueWith(packages: QueuePackages, url: string): Queue {
     let row = await rowOf(id);
     for (; !ENDED.includes(row.status); row = await rowOf(id)) await endings.of(id, signal);
     const run = await statusOf(row);
-    if (run.status === "failed" || run.status === "cancelled") throw new RunError(run);
+    if (run.status === "cancelled" || (run.status === "failed" && !run.report)) throw new RunError(run);
     const { report, strict } = JSON.parse(row.outcome ?? "");
     if (strict && report.status !== "completed") throw errorFor(report);
     return report;

@@ -1,10 +1,10 @@
-import { type BaseMessage, coerceMessageLikeToMessage } from "@langchain/core/messages";
 import { isCommand } from "@langchain/langgraph";
 import { z } from "zod";
 import { UserError } from "../core/errors.js";
 import { isRecord, type Json } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
 import { parseUserValue } from "../core/validate.js";
+import { messagesOf } from "../graph/entry.js";
 import { INPUT_KEYS, readInput } from "../run/input.js";
 import type { Request } from "./runs.js";
 
@@ -17,16 +17,6 @@ function jsonOf(value: unknown, what: string): Json {
   const copy = toJson(value);
   if ("problem" in copy) throw new UserError(`${what} ${copy.problem}. Pass plain JSON.`);
   return copy.value;
-}
-
-function messagesOf(given: unknown): BaseMessage[] {
-  try {
-    return (Array.isArray(given) ? given : [given]).map(coerceMessageLikeToMessage);
-  } catch {
-    throw new UserError(
-      'submit: the messages are not valid. Pass messages such as { role: "user", content: "…" }.',
-    );
-  }
 }
 
 /** Checks what can be checked without the agent. Only a worker knows whether a plan's tools exist. */

@@ -35,19 +35,28 @@ export interface RunRow {
   outcome: string | null;
 }
 
-/** Runs that have begun go before new ones. */
-export const addJob = (run: string, priority: 0 | -1): string => `graphile_worker.add_job(
+/** The lowest goes first, so no backlog of new or answered runs holds up one that lost its worker. */
+const PRIORITY = { interrupted: -2, answered: -1, new: 0 };
+type Rank = keyof typeof PRIORITY;
+
+export const addJob = (run: string, rank: Rank): string => `graphile_worker.add_job(
   '${TASK}' || ${run}.version, json_build_object('id', ${run}.id, 'turn', ${run}.turn::text, 'crashes', ${run}.crashes),
-  priority => ${priority}, flags => ARRAY['${FLAG}'])`;
+  priority => ${PRIORITY[rank]}, flags => ARRAY['${FLAG}'])`;
 
 export const NEXT_TURN = "turn = nextval('detour.turns'), worker = NULL, changed_at = now()";
 
-async function queueAgain(db: Database, set: string, where: string, values: unknown[]): Promise<boolean> {
+async function queueAgain(
+  db: Database,
+  rank: Rank,
+  set: string,
+  where: string,
+  values: unknown[],
+): Promise<boolean> {
   const rows = await db.rows(
     `WITH run AS (
        UPDATE detour.runs SET status = 'queued', ${NEXT_TURN}, ${set} WHERE id = $1 AND turn = $2 AND ${where}
        RETURNING id, version, turn, crashes
-     ) SELECT (${addJob("run", -1)}).id FROM run`,
+     ) SELECT (${addJob("run", rank)}).id FROM run`,
     values,
   );
   return rows.length > 0;
@@ -58,7 +67,7 @@ export async function insertRun(db: Database, id: string, request: Request): Pro
     `WITH run AS (
        INSERT INTO detour.runs (id, version, request) VALUES ($1, ${FORMAT_VERSION}, $2) ON CONFLICT DO NOTHING
        RETURNING id, version, turn, crashes
-     ) SELECT (${addJob("run", 0)}).id FROM run`,
+     ) SELECT (${addJob("run", "new")}).id FROM run`,
     [id, JSON.stringify(request)],
   );
 }
@@ -71,7 +80,7 @@ export async function readRun(db: Database, id: string): Promise<RunRow | undefi
 }
 
 export function answerRun(db: Database, { id, turn }: RunRow, answer: string): Promise<boolean> {
-  return queueAgain(db, "answer = $3, outcome = NULL", "status = 'waiting'", [id, turn, answer]);
+  return queueAgain(db, "answered", "answer = $3, outcome = NULL", "status = 'waiting'", [id, turn, answer]);
 }
 
 /** The turn stays, so that its worker can still record how the calls in flight ended. */
@@ -100,7 +109,7 @@ export function handBack(
   worker: string,
   stalled: boolean,
 ): Promise<boolean> {
-  return queueAgain(db, "stalled = stalled OR $4", "(status = 'queued' OR worker = $3)", [
+  return queueAgain(db, "interrupted", "stalled = stalled OR $4", "(status = 'queued' OR worker = $3)", [
     id,
     turn,
     worker,

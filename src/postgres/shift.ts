@@ -69,15 +69,15 @@ export class Shift {
       work: (turn) => crew.work(turn),
       failed: this.trouble,
     });
-    const { health } = setupOfGraph(agent) as Setup;
+    const setup = setupOfGraph(agent) as Setup;
     const crew: Crew = new Crew(
-      { packages, db, worker: engine.id, agent, health },
+      { packages, db, worker: engine.id, agent, setup },
       lease,
       this.strict,
       this.tell,
     );
     this.active = { engine, crew };
-    health.onDown = (service, ms) => void publishOutage(db, engine.id, service, ms).catch(this.trouble);
+    setup.health.onDown = (service, ms) => void publishOutage(db, engine.id, service, ms).catch(this.trouble);
     engine.promise.then(onEnd, onEnd);
     lease.start(engine.id, {
       renewed: (silent) => void this.tidy(crew, engine.id, silent),
@@ -90,9 +90,9 @@ export class Shift {
     this.ending = true;
     if (this.active) {
       const { engine, crew } = this.active;
-      crew.drain();
+      const empty = crew.drain();
       const idle = Promise.resolve(engine.gracefulShutdown());
-      await atMost(this.settings.drainMs, idle);
+      await atMost(this.settings.drainMs, empty);
       crew.handOver();
       await atMost(LAST_WORDS_MS, idle);
     }

@@ -8,8 +8,8 @@ export type Outcome =
   | { status: "waiting"; interrupts: { id: string; value: unknown }[] }
   /** It has a report, whose own `status` says how it went. */
   | { status: "finished"; report: Report; structuredResponse?: unknown }
-  /** It could not come to a report. `progress` has its steps so far. */
-  | { status: "failed"; reason: string; progress?: Progress };
+  /** The agent could not take it to its end. It has a `report` if it kept crashing its worker. */
+  | { status: "failed"; reason: string; report?: Report; progress?: Progress };
 
 /** Where a run in the queue stands. */
 export type RunStatus = { id: string } & (

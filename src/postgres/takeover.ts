@@ -1,26 +1,24 @@
 import type { Database } from "./database.js";
+import { KEPT_CRASHING } from "./give-up.js";
 import { ALONE_AFTER, addJob, NEXT_TURN } from "./runs.js";
 
-const REASON =
-  `Its worker died or stopped answering ${ALONE_AFTER + 1} times, the last time (%s) with no other run. ` +
-  "Look in the log of that worker for a tool that crashes the process, runs out of memory or blocks the event loop.";
-
 // A worker whose connection has closed is dead. One that still has it, or lost it in a restart, may only be
-// frozen, and may yet send the calls that it had begun.
+// frozen, and may yet send the calls that it had begun. A run fails here only if even writing its report
+// cost a worker.
 const TAKE_OVER = `
 DO $$ DECLARE silent record; run record; BEGIN
   FOR silent IN
-    SELECT id, name, seen_at < pg_postmaster_start_time() OR backend IN (SELECT pid FROM pg_stat_activity) AS frozen
+    SELECT id, seen_at < pg_postmaster_start_time() OR backend IN (SELECT pid FROM pg_stat_activity) AS frozen
     FROM detour.workers WHERE expires_at < now() FOR UPDATE SKIP LOCKED
   LOOP
     UPDATE detour.runs
-    SET status = 'failed', ${NEXT_TURN}, outcome = json_build_object('reason', format('${REASON}', silent.name))
-    WHERE worker = silent.id AND crashes >= ${ALONE_AFTER};
+    SET status = 'failed', ${NEXT_TURN}, outcome = json_build_object('reason', '${KEPT_CRASHING}')
+    WHERE worker = silent.id AND crashes > ${ALONE_AFTER};
     FOR run IN
       UPDATE detour.runs SET status = 'queued', ${NEXT_TURN}, crashes = crashes + 1, stalled = stalled OR silent.frozen
       WHERE worker = silent.id RETURNING id, version, turn, crashes
     LOOP
-      PERFORM ${addJob("run", -1)};
+      PERFORM ${addJob("run", "interrupted")};
     END LOOP;
     PERFORM graphile_worker.force_unlock_workers(ARRAY[silent.id]);
     DELETE FROM detour.workers WHERE id = silent.id;

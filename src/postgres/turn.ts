@@ -2,14 +2,15 @@ import { Command, INTERRUPT, isInterrupted } from "@langchain/langgraph";
 import { Redactor } from "../core/redact.js";
 import { toJson } from "../core/to-json.js";
 import type { DetourAgent, DetourOutput } from "../graph/agent.js";
-import type { ToolHealth } from "../memory/health.js";
 import { TENURE, type Tenure } from "../memory/lock.js";
+import type { Setup } from "../run/setup.js";
 import type { Database } from "./database.js";
 import type { Packages } from "./driver.js";
 import { messageOf } from "./faults.js";
+import { giveUp } from "./give-up.js";
 import type { Hold } from "./hold.js";
 import { adoptOutages, OUTAGES, type Outage } from "./outages.js";
-import type { Request } from "./runs.js";
+import { ALONE_AFTER, type Request } from "./runs.js";
 import { saverOn } from "./saver.js";
 import type { Outcome } from "./status.js";
 
@@ -18,7 +19,7 @@ export interface Workplace {
   db: Database;
   worker: string;
   agent: DetourAgent;
-  health: ToolHealth;
+  setup: Setup;
 }
 
 interface Work {
@@ -46,15 +47,15 @@ function outcomeOf(output: DetourOutput): Outcome {
 
 /** Takes a claimed run as far as it goes. The outcome means nothing if the hold was interrupted. */
 export async function takeTurn(
-  { packages, db, worker, agent, health }: Workplace,
+  { packages, db, worker, agent, setup }: Workplace,
   hold: Hold,
 ): Promise<Outcome> {
-  const { id } = hold.turn;
+  const { id, crashes } = hold.turn;
   const redactor = new Redactor();
   try {
     const [work] = await db.rows<Work>(WORK, [worker, id]);
     if (!work) throw new Error("It was deleted.");
-    adoptOutages(health, work.outages);
+    adoptOutages(setup.health, work.outages);
     const { input, context }: Request = JSON.parse(work.request);
     redactor.learn([input, context]);
     const tenure: Tenure = { stalled: work.stalled, confirm: () => hold.confirm() };
@@ -68,7 +69,8 @@ export async function takeTurn(
       context,
       signal: hold.signal,
     };
-    return outcomeOf(await graph.invoke(next as never, config));
+    const givenUp = crashes > ALONE_AFTER ? await giveUp(graph, config, setup) : undefined;
+    return givenUp ?? outcomeOf(await graph.invoke(next as never, config));
   } catch (error) {
     return { status: "failed", reason: redactor.text(messageOf(error)) };
   }

@@ -7,6 +7,8 @@ import { settingsOf, type WorkerOptions } from "./worker-options.js";
 export interface Worker {
   /** Takes no more runs, lets those under way go on for `drainMs`, hands the rest to other workers, and closes. */
   stop(): Promise<void>;
+  /** The same as `stop`, under the name that the queue and the storage use. */
+  close(): Promise<void>;
   /** Resolves once it has stopped, for whatever reason. */
   stopped: Promise<void>;
 }
@@ -27,7 +29,7 @@ export function workerWith(packages: QueuePackages, options: WorkerOptions): Wor
     return stopped;
   };
   const unlisten = settings.handleSignals ? stopOnSignal(stop) : undefined;
-  const worker: Worker = { stop, stopped };
+  const worker: Worker = { stop, close: stop, stopped };
   const started = shift.begin(stop).catch(async (error: unknown) => {
     if (asked) return;
     await stop();

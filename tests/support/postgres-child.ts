@@ -4,7 +4,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { startWorker } from "detour-planner/postgres";
 import { stubTool } from "detour-planner/testing";
 
-const { log, fault, ...options } = JSON.parse(process.argv[2]);
+const { log, fault, company = 1, ...options } = JSON.parse(process.argv[2]);
 const note = (line) => appendFileSync(log, `${line}\n`);
 const noted = (line) => existsSync(log) && readFileSync(log, "utf8").split("\n").includes(line);
 
@@ -32,18 +32,17 @@ async function pay({ n }) {
   return "paid";
 }
 
-let innocents = 0;
+let runs = 0;
+/** It waits until its worker has begun `company` runs. */
 async function poison() {
-  await pause(innocents > 0 ? 0 : 200);
+  while (runs < company) await pause(20);
   note("poison");
   ACTS.kill();
 }
 
-/** It outlasts the poison whenever they share a worker. */
 async function innocent() {
-  innocents += 1;
   note("innocent");
-  await pause(1000);
+  await at("innocent");
   return "fine";
 }
 
@@ -59,5 +58,8 @@ const guardrail = { name: "slow", execute: () => at("guard").then(() => ({ tripw
 startWorker({
   ...options,
   agent: { tools, retry: { initialDelayMs: 0 }, guardrails: { input: [guardrail] } },
-  onEvent: ({ type }) => process.send(type),
+  onEvent({ type }) {
+    if (type === "running") runs += 1;
+    process.send(type);
+  },
 });
