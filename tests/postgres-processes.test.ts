@@ -113,6 +113,18 @@ describe.skipIf(!hasPostgres)("worker processes", { timeout: 180_000 }, () => {
     },
   );
 
+  test("a worker that wakes makes no read that its successor has made", async () => {
+    const { queue, start, lines } = await fleet();
+    const id = await queue.submit(chain("look"));
+    const sleeper = start({ fault: { at: "before look", act: "freeze" } });
+    await eventually(lines).toContain("freeze");
+    start();
+    await queue.result(id);
+    sleeper.child.kill("SIGCONT");
+    await eventually(() => sleeper.events).toContain("released");
+    expect(lines()).toEqual(["freeze", "look"]);
+  });
+
   test("a worker that wakes while its successor is at work leaves it the run, even if that one dies", async () => {
     const { queue, start, lines, url } = await fleet();
     const id = await queue.submit(payments);

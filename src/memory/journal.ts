@@ -57,7 +57,7 @@ export function takenOver(): UserError {
 export class Journal {
   private readonly claims: Shelf;
   private readonly batches: Shelf;
-  private readonly tenure?: Tenure;
+  readonly tenure?: Tenure;
   private epoch = 0;
   private parent = 0;
   private offset = 0;

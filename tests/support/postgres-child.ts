@@ -51,6 +51,10 @@ const tools = [
     effect: "write",
     confirm: ({ n }) => ({ applied: noted(`pay ${n}`), result: "paid" }),
   }),
+  stubTool("look", [() => note("look") ?? "seen"], {
+    effect: "read",
+    approval: () => at("before look").then(() => false),
+  }),
   stubTool("poison", [poison], { effect: "read" }),
   stubTool("innocent", [innocent], { effect: "read" }),
 ];

@@ -51,9 +51,11 @@ async function send(
     cost: tool.info.cost,
     at: task.effect === "read" ? undefined : visit.setup.env.now(),
   });
-  if (task.effect !== "read") {
+  // A read need not be saved first, but a worker that was frozen must not make one that its successor has made.
+  const tenure = visit.run.journal?.tenure;
+  if (task.effect !== "read" || tenure) {
     try {
-      await visit.secure();
+      await (task.effect === "read" ? tenure?.confirm() : visit.secure());
       visit.signal.throwIfAborted();
     } catch (error) {
       visit.record({ type: "withdraw", ...id });
