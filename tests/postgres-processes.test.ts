@@ -113,6 +113,21 @@ describe.skipIf(!hasPostgres)("worker processes", { timeout: 180_000 }, () => {
     },
   );
 
+  test("a frozen worker is not taken for dead when the server drops it to recover from a crash", async () => {
+    const { queue, start, lines, url } = await fleet();
+    const id = await queue.submit(payments);
+    const sleeper = start({ fault: { at: "before 1", act: "freeze" } });
+    await eventually(lines).toContain("freeze");
+    const [{ backend }] = await sql(url, "SELECT backend FROM detour.workers");
+    process.kill(backend, "SIGKILL");
+    await eventually(() => sql(url, "SELECT FROM detour.greeted").catch(() => "recovering")).toEqual([]);
+    start();
+    expect(statuses((await queue.result(id)).steps)).toEqual(["s0 done", "s1 inDoubt", "s2 skipped"]);
+    sleeper.child.kill("SIGCONT");
+    await eventually(() => sleeper.events).toContain("released");
+    expect(lines().filter((line) => line.startsWith("pay"))).toEqual(["pay 0", "pay 1"]);
+  });
+
   test("a worker that wakes makes no read that its successor has made", async () => {
     const { queue, start, lines } = await fleet();
     const id = await queue.submit(chain("look"));

@@ -19,6 +19,8 @@ WITH own AS (
   INSERT INTO detour.workers
   VALUES ($1, ${FORMAT_VERSION}, $2, pg_backend_pid(), now(), now() + $3::int * interval '1 ms')
   ON CONFLICT (id) DO UPDATE SET backend = excluded.backend, seen_at = now(), expires_at = excluded.expires_at
+), greeting AS (
+  INSERT INTO detour.greeted VALUES ($1) ON CONFLICT DO NOTHING
 ) SELECT ARRAY(SELECT name FROM detour.workers WHERE expires_at < now() AND id <> $1) AS silent`;
 
 export interface LeaseListener {

@@ -20,6 +20,8 @@ CREATE TABLE detour.workers (
   seen_at timestamptz NOT NULL,
   expires_at timestamptz NOT NULL
 );
+-- Unlogged, so that the server empties it when it recovers from a crash, and a standby never has it.
+CREATE UNLOGGED TABLE detour.greeted (worker text PRIMARY KEY REFERENCES detour.workers ON DELETE CASCADE);
 CREATE TABLE detour.runs (
   id text PRIMARY KEY,
   version integer NOT NULL,

@@ -2,13 +2,14 @@ import type { Database } from "./database.js";
 import { KEPT_CRASHING } from "./give-up.js";
 import { ALONE_AFTER, addJob, NEXT_TURN } from "./runs.js";
 
-// A worker whose connection has closed is dead. One that still has it, or lost it in a restart, may only be
-// frozen, and may yet send the calls that it had begun. A run fails here only if even writing its report
-// cost a worker.
+// A worker whose connection has closed is dead. One that still has it, or lost it in a restart, a crash or a
+// failover, may only be frozen, and may yet send the calls that it had begun. A run fails here only if even
+// writing its report cost a worker.
 const TAKE_OVER = `
 DO $$ DECLARE silent record; run record; BEGIN
   FOR silent IN
-    SELECT id, seen_at < pg_postmaster_start_time() OR backend IN (SELECT pid FROM pg_stat_activity) AS frozen
+    SELECT id, backend IN (SELECT pid FROM pg_stat_activity)
+      OR seen_at < pg_postmaster_start_time() OR id NOT IN (SELECT worker FROM detour.greeted) AS frozen
     FROM detour.workers WHERE expires_at < now() FOR UPDATE SKIP LOCKED
   LOOP
     UPDATE detour.runs
