@@ -6,10 +6,12 @@ import { ReportSchema } from "../src/core/report.js";
 import { DetourSchema } from "../src/core/shapes.js";
 import { TraitsSchema } from "../src/core/traits.js";
 import { OptionsSchema } from "../src/graph/options.js";
+import { ServerSchema } from "../src/mcp/settings.js";
 import { createQueue, openPostgres } from "../src/postgres/index.js";
 import { WorkerOptionsSchema } from "../src/postgres/worker-options.js";
 import { InputFields } from "../src/run/input.js";
 import { openSqlite } from "../src/sqlite/index.js";
+import { SettingsSchema } from "../src/testing/drill/settings.js";
 
 const read = (path: string): string => readFileSync(new URL(`../${path}`, import.meta.url), "utf8");
 
@@ -48,6 +50,8 @@ const SHAPES: Record<string, z.ZodType> = {
   detour: DetourSchema,
   report: ReportSchema,
   worker: WorkerOptionsSchema,
+  mcpServer: ServerSchema,
+  drill: SettingsSchema,
 };
 
 /** None of these connects before its first use. */

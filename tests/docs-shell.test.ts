@@ -38,6 +38,16 @@ test("the evaluation's table is printed again from its stored results", async ()
   expect(stdout).toContain("11/42");
 });
 
+test("the evaluation runs against the server that its sample names", async () => {
+  const model = await startOpenAI(() => ({ content: { steps: [], answer: "No." } }));
+  onTestFinished(model.close);
+  const line = commandsOf("docs/evaluation.md")[1].replace(/http:\S+/, model.url);
+  const { stdout } = await promisify(exec)(`${line} --tasks order-total`, {
+    env: { ...process.env, OPENAI_API_KEY: "none" },
+  });
+  expect([stdout, model.requests[0].body.model]).toEqual([expect.stringContaining("createAgent"), "NAME"]);
+});
+
 test("every npm script that a page names exists", () => {
   const { scripts } = JSON.parse(read("package.json"));
   const pages = [

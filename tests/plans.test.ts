@@ -4,6 +4,7 @@ import { stepInfo, withTraits } from "detour-planner";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { z as z3 } from "zod/v3";
+import { outline } from "../src/core/preview.js";
 import {
   argsOf,
   detours,
@@ -34,6 +35,13 @@ describe("references", () => {
       { row: { id: "12345678901234567890", n: 7, note: '\\" 99999999999999999999' } },
       [{ id: "12345678901234567890" }],
     ]);
+  });
+
+  test("a preview of JSON text keeps a long integer too", () => {
+    const text = `{"id": 1234567890123456789, "note": "${"x".repeat(50)}"}`;
+    expect(outline(text, { text: 20, items: 1, keys: 1, depth: 1 })).toMatchObject({
+      id: "1234567890123456789",
+    });
   });
 
   test("arguments that look like a whole tool call do not smuggle in others", async () => {

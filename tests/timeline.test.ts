@@ -62,6 +62,13 @@ test("a wait is as long as Retry-After, an element is named, and a message is re
   expect(JSON.stringify(report.timeline)).not.toContain("abcdef0123456789");
 });
 
+test("a wait that the run's deadline cuts short ends there", async () => {
+  const tools = [reader("get", [http(429, { "retry-after": "20" })])];
+  const report = await runSteps({ tools, limits: { timeoutMs: 1000 } }, [step("a", "get")]);
+  expect(report.stopReason).toBe("timeout");
+  expect(report.timeline.filter(({ ms }) => ms >= 20_000)).toEqual([]);
+});
+
 test("steps name their inputs and their detour by index, so a reused id is no riddle", async () => {
   const tools = [reader("ok", ["x"]), reader("broken", [http(404)]), reader("last", ["y"])];
   const planner = detours(

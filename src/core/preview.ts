@@ -1,4 +1,4 @@
-import { clip, isRecord, parseStructure } from "./json.js";
+import { clip, isRecord, parseExactly } from "./json.js";
 
 export interface Extent {
   /** Characters kept of a string. */
@@ -12,7 +12,7 @@ export interface Extent {
 /** A small value of the same shape: long strings, arrays and objects are cut, and each cut says so. */
 export function outline(value: unknown, extent: Extent): unknown {
   if (typeof value === "string") {
-    const structure = value.length > extent.text ? parseStructure(value) : undefined;
+    const structure = value.length > extent.text ? parseExactly(value) : undefined;
     return structure === undefined ? clip(value, extent.text) : outline(structure, extent);
   }
   if (typeof value !== "object") return value;

@@ -3,11 +3,9 @@ import {
   type AnyAgentMiddleware,
   createAgent,
   humanInTheLoopMiddleware,
-  modelCallLimitMiddleware,
   modelFallbackMiddleware,
   modelRefusalMiddleware,
   modelRetryMiddleware,
-  toolCallLimitMiddleware,
   toolRetryMiddleware,
 } from "langchain";
 import { approve, chatModel, langchainTool, THREAD } from "./langchain.js";
@@ -66,8 +64,6 @@ export const bare: Runtime = (setup) => agentWith(setup, []);
 export const withMiddleware: Runtime = (setup) => {
   const reads = setup.tools.filter(({ effect }) => effect !== "write").map(({ name }) => name);
   return agentWith(setup, [
-    modelCallLimitMiddleware({ runLimit: NO_LIMIT }),
-    toolCallLimitMiddleware({ runLimit: NO_LIMIT }),
     modelFallbackMiddleware(chatModel(setup.baseURL)),
     modelRetryMiddleware({ onFailure: "error" }),
     modelRefusalMiddleware(),

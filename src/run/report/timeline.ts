@@ -17,10 +17,13 @@ export function timelineOf(
   if (startedAt === undefined) return {};
   const spans = ledger.stretches.map(({ kind, from, ms, name, call, fault }): Span => {
     const task = call && ledger.task(call.task);
+    // A run that stops fails the calls that wait, which cuts their waits short.
+    const failedAt =
+      kind === "wait" && call && ledger.call(call).state === "failed" ? task?.lastFaultAt : undefined;
     return {
       kind,
       start: from - startedAt,
-      ms,
+      ms: Math.min(ms, (failedAt ?? Infinity) - from),
       step: task && indexOf.get(task),
       element: task?.step.forEach ? call?.element : undefined,
       name,
