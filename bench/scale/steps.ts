@@ -50,7 +50,7 @@ export async function compareSteps(rounds: number, progress: (line: string) => v
       () => timeOf(make(10_000)),
     );
     const memory = await inTurn(
-      1,
+      rounds,
       () => memoryOf(() => make(1000)),
       () => memoryOf(() => make(10_000)),
     );
