@@ -10,7 +10,7 @@ test("the API check fails on a name that has gone, even when told to add, and on
   const folder = mkdtempSync(join(tmpdir(), "api-"));
   onTestFinished(() => rmSync(folder, { recursive: true }));
   const file = join(folder, "api.txt");
-  writeFileSync(file, `${snapshot.replace("traits.undo\n", "")}options.limits.maxRegrets\n`);
+  writeFileSync(file, `${snapshot.replace("\ntraits.undo\n", "\n")}options.limits.maxRegrets\n`);
   const args = ["--import", "tsx", "scripts/api.ts", "--snapshot", file, "--add"];
   const { status, stdout } = spawnSync(process.execPath, args, { encoding: "utf8" });
   expect([status, stdout]).toEqual([

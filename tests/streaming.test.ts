@@ -113,3 +113,10 @@ test("no stream mode shows the context", async () => {
   );
   expect([chunks.length > 20, JSON.stringify(chunks).includes("ACME-77")]).toEqual([true, false]);
 });
+
+test("in a long run every step's event still has its preview", async () => {
+  const steps = Array.from({ length: 60 }, (_, at) => step(`s${at}`, "get"));
+  const agent = agentOf({ tools: [reader("get", ["got"])] });
+  const events = await collect(agent.stream({ plan: { steps } }, { streamMode: "custom" }));
+  expect(events.filter(({ preview }) => preview === "got")).toHaveLength(60);
+});

@@ -46,12 +46,22 @@ export function parseExactly(text: string): Json | undefined {
   return parseStructure(quoted);
 }
 
+/** Sets a key that comes from data. */
+export function put(target: object, key: string, value: unknown): void {
+  // Assigning to `__proto__` would set the prototype.
+  if (key === "__proto__") {
+    Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true });
+  } else (target as Record<string, unknown>)[key] = value;
+}
+
 /** A copy of `value` with every string passed through `change`. */
 export function mapStrings(value: Json, change: (text: string) => Json): Json {
   if (typeof value === "string") return change(value);
   if (Array.isArray(value)) return value.map((part) => mapStrings(part, change));
   if (value === null || typeof value !== "object") return value;
-  return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, mapStrings(part, change)]));
+  const copy: JsonObject = {};
+  for (const key of Object.keys(value)) put(copy, key, mapStrings(value[key] as Json, change));
+  return copy;
 }
 
 /** Makes a value read-only, so that it can be handed to a user's code without a copy. */

@@ -15,6 +15,7 @@ export const RESERVED_IDS: ReadonlySet<string> = new Set(["facts", "item"]);
 export const ARTIFACT = "$artifact";
 
 const BRACES = /\\\{\{|\{\{((?:"(?:[^"\\]|\\.){0,200}"|[^{}]){1,500}?)\}\}/g;
+const FIRST_BRACES = new RegExp(BRACES.source);
 const SEGMENT =
   /\.([^.[\]]+)|\[(-?\d+)\]|\[(-?\d*):(-?\d*)\]|\[(\*)\]|\[("(?:[^"\\]|\\["\\])*")\]|\['([^']*)'\]/y;
 
@@ -54,7 +55,7 @@ function parse(text: string, inside: string | undefined): Reference | undefined 
 /** The reference that `value` is, if it is exactly one. */
 export function wholeReference(value: unknown): Reference | undefined {
   if (typeof value !== "string" || !value.startsWith("{{")) return undefined;
-  const [first] = value.matchAll(BRACES);
+  const first = FIRST_BRACES.exec(value);
   return first?.[0] === value ? parse(value, first[1]) : undefined;
 }
 
@@ -68,12 +69,13 @@ export function scan(value: unknown): { references: Reference[]; malformed: stri
   mapStrings((value ?? null) as Json, (text) => {
     if ((text.startsWith("{{") || text.endsWith("}}")) && UNBALANCED.test(text)) malformed.push(text);
     if (!text.includes("{{")) return text;
-    for (const [whole, inside] of text.matchAll(BRACES)) {
+    // Unlike `matchAll`, this does not copy the pattern.
+    return text.replace(BRACES, (whole, inside?: string) => {
       const reference = parse(whole, inside);
       if (reference) references.push(reference);
       else if (inside !== undefined) malformed.push(whole);
-    }
-    return text;
+      return whole;
+    });
   });
   return { references, malformed };
 }

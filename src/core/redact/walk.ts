@@ -1,3 +1,4 @@
+import { put } from "../json.js";
 import { isCredentialName, isDescriptiveName, isEverydayWord } from "./names.js";
 
 /** `name` is the credential's name that the leaf stands under, if there is one. */
@@ -61,11 +62,4 @@ function nameUnder(holder: object, key: string, inherited: string | undefined): 
 
 function isName(value: unknown): value is string {
   return typeof value === "string" && isCredentialName(value) && !value.includes(" ");
-}
-
-function put(target: object, key: string, value: unknown): void {
-  // Assigning to `__proto__` would set the prototype.
-  if (key === "__proto__") {
-    Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true });
-  } else (target as Record<string, unknown>)[key] = value;
 }
