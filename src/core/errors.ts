@@ -13,6 +13,11 @@ export function brand(type: abstract new (...args: never[]) => Error, name: stri
   });
 }
 
+/** What a thrown value says. */
+export function wordsOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
+
 /** The library was used wrongly. The message names the thing and the fix. */
 export class UserError extends Error {
   override readonly name = "UserError";

@@ -35,7 +35,6 @@ export function asDetourGraph(compiled: AnyGraph, setup: Setup): AnyGraph {
       const input = await checkedInput(given, isNested(options), setup);
       const bound: LangGraphRunnableConfig = { ...this.config, ...options };
       const invocation = new Invocation(setup.env.now(), parentResumeValue(options));
-      invocation.unheard = options?.streamMode === "values" && !isNested(options) && !bound.writer;
       const config: AnyOptions = {
         ...options,
         context: (await checkedContext(bound, setup.contextSchema)) as AnyOptions["context"],

@@ -1,6 +1,7 @@
 import type { RequestOptions } from "@modelcontextprotocol/client";
 import { systemEnv } from "../core/env.js";
 import { ToolFailure } from "../core/errors.js";
+import { withDeadline } from "../resilience/deadline.js";
 import type { ServerEntry } from "./config.js";
 import { callFailure, startFailure } from "./failures.js";
 import { type Launch, launchOf } from "./launch.js";
@@ -10,15 +11,6 @@ import { type Listed, Session } from "./session.js";
 
 /** The SDK has no way to turn its own deadline off, and a timer can wait no longer than this. */
 export const NO_DEADLINE = 2 ** 31 - 1;
-
-function orAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal?.reason);
-    if (signal?.aborted) abort();
-    signal?.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
-  });
-}
 
 /** One configured server, which is connected again whenever a call finds it gone. */
 export class Server {
@@ -48,7 +40,7 @@ export class Server {
     const { signal } = options;
     for (let again = true; ; again = false) {
       signal?.throwIfAborted();
-      const session = await orAbort(this.#session(), signal);
+      const session = await withDeadline(() => this.#session(), Infinity, signal, systemEnv);
       session.calls++;
       try {
         return await session.call(tool, args, options);
@@ -97,9 +89,11 @@ export class Server {
       const opened = new Session(this.#launch);
       session = opened;
       this.#sessions.add(opened);
-      await orAbort(
-        opened.open(options).then(() => then?.(opened, options)),
+      await withDeadline(
+        () => opened.open(options).then(() => then?.(opened, options)),
+        Infinity,
         start.signal,
+        systemEnv,
       );
       this.#current = opened;
       return opened;

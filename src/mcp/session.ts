@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { Client, type RequestOptions, SdkHttpError, type Tool } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import { wordsOf } from "../core/errors.js";
 import { isRecord } from "../core/json.js";
 import { HttpLink, sseLink } from "./http.js";
 import type { Launch } from "./launch.js";
@@ -106,7 +107,7 @@ export class Session {
       return await client.request({ method: "tasks/result", params: task }, loose, options);
     } catch (cause) {
       client.request({ method: "tasks/cancel", params: task }, loose, { timeout: 1000 }).catch(() => {});
-      throw new TaskLost(cause instanceof Error ? cause.message : String(cause));
+      throw new TaskLost(wordsOf(cause));
     }
   }
 

@@ -1,6 +1,6 @@
 import { type BaseCheckpointSaver, emptyCheckpoint } from "@langchain/langgraph";
 import { uuidOf } from "../core/digest.js";
-import { UserError } from "../core/errors.js";
+import { UserError, wordsOf } from "../core/errors.js";
 
 /** The checkpoint namespace that holds a run's shelves. */
 export function namespaceOf(runId: string): string {
@@ -9,7 +9,7 @@ export function namespaceOf(runId: string): string {
 
 function storageFault(cause: unknown): never {
   if (cause instanceof UserError) throw cause;
-  const why = cause instanceof Error ? cause.message : String(cause);
+  const why = wordsOf(cause);
   const fix =
     "No further write was started. Once that is mended, resume the thread with invoke(null, config).";
   const error = new Error(

@@ -1,5 +1,7 @@
-import type { PutOperation } from "@langchain/langgraph";
+import type { Operation, PutOperation } from "@langchain/langgraph";
 import { UserError } from "../core/errors.js";
+
+export const isPut = (operation: Operation): operation is PutOperation => "value" in operation;
 
 /** The JSON text of what a put asks a store to keep. */
 export function storedText({ key, value }: PutOperation): string {

@@ -1,4 +1,4 @@
-import { brand } from "../core/errors.js";
+import { brand, wordsOf } from "../core/errors.js";
 
 const FAULTS = {
   unreachable: {
@@ -36,7 +36,7 @@ const LOST = /^Connection terminated|not queryable|timeout (expired|exceeded)|^Q
 
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
-  return error instanceof Error ? error.message : String(error);
+  return wordsOf(error);
 }
 
 function kindOf(error: unknown): Kind {

@@ -118,7 +118,12 @@ export function handBack(
 }
 
 /** Returns false if the run is no longer this turn's. */
-export async function settleRun(db: Database, { id, turn }: Turn, outcome: Outcome, strict: boolean) {
+export async function settleRun(
+  db: Database,
+  { id, turn }: Turn,
+  outcome: Outcome,
+  strict: boolean,
+): Promise<boolean> {
   const { rowCount } = await db.query(
     `UPDATE detour.runs
      SET status = $3, outcome = $4, worker = NULL, crashes = 0, stalled = false, changed_at = now()

@@ -4,12 +4,11 @@ import {
   type ListNamespacesOperation,
   type Operation,
   type OperationResults,
-  type PutOperation,
   type SearchOperation,
 } from "@langchain/langgraph";
 import type { Pool } from "pg";
 import { listedNamespaces, passesFilter } from "../memory/store-match.js";
-import { storedText } from "../memory/stored-text.js";
+import { isPut, storedText } from "../memory/stored-text.js";
 import { asPool, type Database } from "./database.js";
 import type { Packages } from "./driver.js";
 import { SCHEMA } from "./saver.js";
@@ -31,7 +30,6 @@ export function langGraphStore(
 }
 
 const pathOf = (namespace: readonly string[]): string[] => [ROOT, ...namespace.map(packLabel)];
-const isPut = (operation: Operation): operation is PutOperation => "value" in operation;
 
 function itemOf({ namespace, key, value, createdAt, updatedAt }: Item): Item {
   return { ...mapTexts({ namespace: namespace.slice(1), key, value }, unpack), createdAt, updatedAt };

@@ -1,4 +1,5 @@
 import { ToolMessage } from "@langchain/core/messages";
+import { wordsOf } from "../core/errors.js";
 import { type Json, type JsonObject, parseStructure } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
 import type { Tool } from "../core/toolbox.js";
@@ -41,7 +42,7 @@ async function traitProblem(
     if (typeof verdict === "string" && verdict) return verdict;
     return verdict ? undefined : "The result failed the tool's check";
   } catch (error) {
-    return `The tool's check threw: ${error instanceof Error ? error.message : String(error)}`;
+    return `The tool's check threw: ${wordsOf(error)}`;
   }
 }
 

@@ -49,14 +49,9 @@ export class Activity {
   private readonly kept: string[] = [];
   private leftOut = 0;
 
-  /** Further events are only counted. */
-  get isFull(): boolean {
-    return this.kept.length >= MOST_LINES;
-  }
-
   add(event: DetourEvent): void {
     if (event.type === "stepStart") return;
-    if (this.isFull) this.leftOut += 1;
+    if (this.kept.length >= MOST_LINES) this.leftOut += 1;
     else for (const line of linesOf(event)) this.kept.push(clip(line, LONGEST_LINE));
   }
 

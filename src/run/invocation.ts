@@ -28,8 +28,6 @@ export class Invocation {
 
   /** It goes on with a run that an earlier start of the subgraph left unfinished. */
   adopted = false;
-  /** Nobody can receive its events, as in a plain `invoke`. */
-  unheard = false;
 
   /** `parentResume` is what a parent graph was resumed with. */
   constructor(

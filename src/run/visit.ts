@@ -14,7 +14,6 @@ import { type Host, MEMORY, type Memory, type Planner } from "../planner/seam.js
 import { Activity } from "./activity.js";
 import { spendingOf, spentBetween } from "./budget.js";
 import { eventsOf } from "./events.js";
-import { Invocation } from "./invocation.js";
 import { modelHostOf } from "./planning/host.js";
 import { ancestorsSaved } from "./pregel.js";
 import type { Run } from "./run.js";
@@ -75,9 +74,8 @@ export class Visit implements Host {
     this.run.record(entry);
     const spent = before && spentBetween(before, spendingOf(this.ledger));
     if (spent) this.parent?.record({ type: "childSpent", ...spent });
-    const unread = this.activity.isFull && Invocation.of(this.config).unheard;
     // A result may turn out to be the answer that an output guardrail blocks.
-    const previews = this.setup.guardrails.output.length === 0 && !unread;
+    const previews = this.setup.guardrails.output.length === 0;
     for (const event of eventsOf(entry, this.ledger, this.redactor, previews)) this.emit(event);
   }
 

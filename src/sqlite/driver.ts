@@ -1,6 +1,6 @@
 import type { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import type Database from "better-sqlite3";
-import { UserError } from "../core/errors.js";
+import { UserError, wordsOf } from "../core/errors.js";
 
 export interface Driver {
   Database: typeof Database;
@@ -11,7 +11,7 @@ export interface Driver {
 export type Loaded = Driver | { error: unknown };
 
 function unusable(path: string, cause: unknown, what: string, fix: string): UserError {
-  const detail = (cause instanceof Error ? cause.message : String(cause)).split("\n")[0];
+  const detail = wordsOf(cause).split("\n")[0];
   return new UserError(`Cannot open "${path}": ${what} (${detail}). ${fix}`, { cause });
 }
 

@@ -13,7 +13,7 @@ import { UserError } from "../core/errors.js";
 import { checkVersion } from "../core/format.js";
 import { FORMAT_VERSION } from "../core/shapes.js";
 import { listedNamespaces, passesFilter } from "../memory/store-match.js";
-import { storedText } from "../memory/stored-text.js";
+import { isPut, storedText } from "../memory/stored-text.js";
 import { explaining } from "./faults.js";
 
 interface Row {
@@ -34,7 +34,6 @@ function encode(namespace: string[]): string {
 }
 
 const decode = (text: string): string[] => text.split(".").slice(0, -1);
-const isPut = (operation: Operation): operation is PutOperation => "value" in operation;
 
 /** A LangGraph store in one table. It has no vector index, so a search ignores its `query`. */
 export class SqliteStore extends BaseStore {
