@@ -39,6 +39,7 @@ describe("printable text", () => {
         expect(oneLine(text)).not.toMatch(/\p{Cc}|\p{Bidi_Control}/u);
         expect(JSON.parse(printableJson({ [text]: text }))).toEqual({ [text]: text });
       }),
+      { seed: 1 },
     );
   });
 
@@ -105,6 +106,24 @@ describe("renderReport", () => {
     expect(text).toContain("A default stands in");
     expect(text).toContain("Cost 9, 7 tool calls");
   });
+
+  test.each([
+    ["stands still", () => 0],
+    ["is set back all the time", (at) => -at],
+  ])(
+    "a step is listed after its inputs and after the step that it replaces, if the clock %s",
+    async (_, start) => {
+      const report = await eventfulRun();
+      report.timeline = report.timeline.map((span, at) => ({ ...span, start: start(at) }));
+      const order = ["find", "live_price", "cached_price", "total"];
+      const listed = (format, from) => renderReport(report, format).split(from)[1];
+      const toolsIn = (names) => [...new Set(names)].filter((name) => order.includes(name));
+      expect(toolsIn(listed("text", "Goal quote").match(/\w+/g))).toEqual(order);
+      expect(toolsIn(listed("markdown", "## Steps").match(/\w+/g))).toEqual(order);
+      const rows = [...listed("html", 'class="rows"').matchAll(/data-show="step-(\d+)"/g)];
+      expect(toolsIn(rows.map(([, index]) => report.steps[index].tool))).toEqual(order);
+    },
+  );
 
   test("each failure goes to its own step when an id and a tool fail twice", async () => {
     const tools = [reader("get", [http(404, {}, "first"), http(404, {}, "second"), "found"])];
@@ -183,7 +202,7 @@ describe("renderReport", () => {
         for (const format of FORMATS) expect(renderReport(report, format)).not.toMatch(CONTROL);
         expect(report).toEqual(reportOf(text));
       }),
-      { numRuns: 40 },
+      { seed: 1, numRuns: 40 },
     );
   });
 
@@ -234,7 +253,10 @@ describe("Markdown, read by markdown-it", () => {
   });
 
   test("no text adds or removes an element", () => {
-    fc.assert(fc.property(oddText, (text) => void expect(structureOf(`${text}x${text}`)).toEqual(plain)));
+    fc.assert(
+      fc.property(oddText, (text) => void expect(structureOf(`${text}x${text}`)).toEqual(plain)),
+      { seed: 1 },
+    );
   });
 });
 

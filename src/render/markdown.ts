@@ -1,5 +1,5 @@
 import { renderMermaid } from "./mermaid.js";
-import { byStart, type Story, type StoryFailure, type StoryStep } from "./story.js";
+import type { Story, StoryFailure, StoryStep } from "./story.js";
 import {
   aftermathOf,
   attemptsOf,
@@ -117,7 +117,7 @@ export function renderMarkdown(story: Story): string {
       "Steps",
       table(
         ["Step", "Goal", "Tool", "Status", "Arguments", "Result", "Time", "Cost"],
-        byStart(steps).map(stepRow),
+        story.sequence.map(stepRow),
       ),
     ),
   ];

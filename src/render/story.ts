@@ -1,6 +1,7 @@
 import { addTo } from "../core/lists.js";
 import type { GoalReport, Span } from "../core/report.js";
 import type { Failure } from "../core/shapes.js";
+import { inRunOrder } from "./order.js";
 import type { Run } from "./read.js";
 import { briefValue, MESSAGE } from "./words.js";
 
@@ -29,6 +30,7 @@ export type StoryStep = Omit<Run["steps"][number], "inputs" | "detour"> & {
 
 export interface StoryGoal extends Partial<GoalReport> {
   id: string;
+  /** In the order that they ran. */
   steps: StoryStep[];
 }
 
@@ -36,6 +38,8 @@ export interface StoryGoal extends Partial<GoalReport> {
 export interface Story extends Omit<Run, "goals" | "steps" | "failures" | "detours" | "anomalies"> {
   goals: StoryGoal[];
   steps: StoryStep[];
+  /** The same steps, in the order that they ran. */
+  sequence: StoryStep[];
   failures: StoryFailure[];
   detours: StoryDetour[];
   anomalies: NonNullable<Run["anomalies"]>;
@@ -124,23 +128,19 @@ export function storyOf(run: Run): Story {
     step.retries = retriesOf(step, run.timeline !== undefined);
     step.detour?.added.push(step);
     if (!goals.has(step.goal)) goals.set(step.goal, { id: step.goal, steps: [] });
-    goals.get(step.goal)?.steps.push(step);
   }
+  const sequence = inRunOrder(steps);
+  for (const step of sequence) goals.get(step.goal)?.steps.push(step);
   return {
     ...run,
     goals: [...goals.values()],
     steps,
+    sequence,
     failures,
     detours,
     anomalies: run.anomalies ?? [],
     hasInputs,
   };
-}
-
-/** In the order that they ran, since a report lists a detour's steps last. Those that never ran follow. */
-export function byStart(steps: readonly StoryStep[]): StoryStep[] {
-  const startOf = ({ spans }: StoryStep): number => spans[0]?.start ?? Number.MAX_SAFE_INTEGER;
-  return steps.toSorted((a, b) => startOf(a) - startOf(b));
 }
 
 /** A step that someone looking for trouble wants to see. Skipped steps only follow from these. */

@@ -1,4 +1,4 @@
-import { byStart, type Story, type StoryFailure, type StoryGoal, type StoryStep } from "./story.js";
+import type { Story, StoryFailure, StoryGoal, StoryStep } from "./story.js";
 import {
   aftermathOf,
   attemptsOf,
@@ -26,7 +26,7 @@ function cellsOf(step: StoryStep): string[] {
 }
 
 function goalLines({ id, status, steps }: StoryGoal): string[] {
-  const rows = byStart(steps).map(cellsOf);
+  const rows = steps.map(cellsOf);
   const widths = (rows[0] ?? []).map((_, column) =>
     rows.reduce((most, row) => {
       const width = row[column]?.length ?? 0;

@@ -1,5 +1,5 @@
 import type { Span } from "../../core/report.js";
-import { byStart, isProblem, type Story, type StoryStep } from "../story.js";
+import { isProblem, type Story, type StoryStep } from "../story.js";
 import { standingOf } from "../summary.js";
 import { duration, STATUS } from "../words.js";
 import { type Content, html, type Markup } from "./markup.js";
@@ -86,8 +86,8 @@ function backdrop({ cuts, ticks, at }: Scale): Markup {
     </svg><span class="time"></span></div>`;
 }
 
-export function timelineSection({ steps, timeline = [] }: Story): Content {
-  if (steps.length + timeline.length === 0) return undefined;
+export function timelineSection({ sequence, timeline = [] }: Story): Content {
+  if (sequence.length + timeline.length === 0) return undefined;
   const scale = scaleOf(timeline);
   const isTimed = timeline.length > 0;
   const looks = new Set(timeline.map(lookOf));
@@ -101,11 +101,11 @@ export function timelineSection({ steps, timeline = [] }: Story): Content {
     "timeline",
     isTimed ? "Timeline" : "Steps",
     html`
-      <div class="rows" data-rove="list" role="group" aria-label="Steps"><div class="sheet${steps.length > LONG_LIST && " long"}">
+      <div class="rows" data-rove="list" role="group" aria-label="Steps"><div class="sheet${sequence.length > LONG_LIST && " long"}">
         ${isTimed && [backdrop(scale), axis(scale)]}
         ${runRow("Model", "model", timeline, scale)}
         ${runRow("Person", "pause", timeline, scale)}
-        ${byStart(steps).map((step) => stepRow(step, scale))}
+        ${sequence.map((step) => stepRow(step, scale))}
       </div></div>
       <p class="note" id="no-match" hidden>No step matches.</p>
       ${scale.cuts.length > 0 && html`<p class="note">Nothing ran in a shaded stretch (⋯), so it is drawn short. Times after it count from its end.</p>`}`,
