@@ -1,9 +1,9 @@
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Annotation, Command, END, interrupt, MemorySaver, START, StateGraph } from "@langchain/langgraph";
 import { openSqlite } from "detour-planner/sqlite";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import {
   agentOf,
@@ -361,13 +361,24 @@ describe("no way around the person", () => {
     ).toEqual([2]);
   });
 
-  test("a resume that waited for another to end does not answer that one's next question", async () => {
-    const { checkpointer, close } = openSqlite(join(mkdtempSync(join(tmpdir(), "twice-")), "runs.db"));
-    const tool = payTool();
-    const { start, decide } = session({ tools: [tool], checkpointer });
-    await start([pay("a", 1), pay("b", 2, { after: ["a"] })]);
-    await Promise.allSettled([decide(APPROVE), decide(APPROVE)]);
-    close();
-    expect(argsOf(tool)).toEqual([{ amount: 1 }]);
-  });
+  test.each(["runs", "stands still"])(
+    "a resume that waited for another to end does not answer that one's next question, if the clock %s",
+    async (clock) => {
+      if (clock === "stands still") vi.setSystemTime(Date.now());
+      const folder = mkdtempSync(join(tmpdir(), "twice-"));
+      const { checkpointer, close } = openSqlite(join(folder, "runs.db"));
+      onTestFinished(() => {
+        vi.useRealTimers();
+        close();
+        rmSync(folder, { recursive: true });
+      });
+      const tool = payTool();
+      const { start, decide } = session({ tools: [tool], checkpointer });
+      await start([pay("a", 1), pay("b", 2, { after: ["a"] })]);
+      await Promise.allSettled([decide(APPROVE), decide(APPROVE)]);
+      expect(argsOf(tool)).toEqual([{ amount: 1 }]);
+      await decide(APPROVE);
+      expect(argsOf(tool)).toEqual([{ amount: 1 }, { amount: 2 }]);
+    },
+  );
 });

@@ -25,13 +25,14 @@ export class Invocation {
   report?: Report;
   private run?: Run;
   private unlock?: Release;
+  private waited = false;
 
   /** It goes on with a run that an earlier start of the subgraph left unfinished. */
   adopted = false;
 
   /** `parentResume` is what a parent graph was resumed with. */
   constructor(
-    public startedAt: number = Infinity,
+    private startedAt: number = Infinity,
     readonly parentResume?: unknown,
   ) {}
 
@@ -43,6 +44,11 @@ export class Invocation {
     return this.run?.redactor;
   }
 
+  /** Within one tick of the clock, it came first only if another invocation still held the run. */
+  beganBefore(time: number): boolean {
+    return this.waited ? this.startedAt <= time : this.startedAt < time;
+  }
+
   /** Takes a run over, or starts it if the journal has nothing under this id. The last one is finished with. */
   async take(id: string, config: LangGraphRunnableConfig, setup: Setup): Promise<Run> {
     const { env } = setup;
@@ -50,8 +56,10 @@ export class Invocation {
     const tryLock = lockOf(config, id);
     for (let tries = 1; tryLock && !this.unlock; tries += 1) {
       this.unlock = await tryLock();
-      if (!this.unlock && tries === LOCK_TRIES) throw takenOver();
-      if (!this.unlock) await sleep(LOCK_WAIT_MS, config.signal, env);
+      if (this.unlock) break;
+      if (tries === LOCK_TRIES) throw takenOver();
+      this.waited = true;
+      await sleep(LOCK_WAIT_MS, config.signal, env);
     }
     this.run = await Run.open(id, config, env.newId());
     if (tenureOf(saverOf(config))?.stalled) doubtStalledCalls(this.run, setup, config);

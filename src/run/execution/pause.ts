@@ -27,9 +27,10 @@ export function nextToAsk(ledger: Ledger): Review[] {
 export async function takeAnswer(visit: Visit, at: number): Promise<void> {
   const { ledger, config } = visit;
   const { pause } = ledger;
-  const { adopted, parentResume, startedAt } = Invocation.of(config);
+  const invocation = Invocation.of(config);
+  const { adopted, parentResume } = invocation;
   // An invocation that began before the question was asked, and waited its turn, cannot bring the answer.
-  if (!pause || (pause.at !== at && !adopted) || (pause.time ?? 0) > startedAt) return;
+  if (!pause || (pause.at !== at && !adopted) || invocation.beganBefore(pause.time ?? 0)) return;
   const own = resumeValue(config, pause.id);
   const given = own === undefined && adopted ? parentResume : own;
   if (given === undefined) return;
