@@ -199,7 +199,7 @@ inChromium("the HTML page", (open, trouble) => {
     expect(stops).toBeLessThan(20);
 
     await page.check("#only");
-    expect(await shownRows(page)).toEqual(["s200", "s640", "s900", "s200", "s640", "s900"]);
+    expect(await shownRows(page)).toEqual(["s200", "s200", "s640", "s640", "s900", "s900"]);
     await page.uncheck("#only");
     await page.keyboard.press("/");
     await page.keyboard.insertText("RESULT-777-end");
