@@ -64,6 +64,11 @@ export function mapStrings(value: Json, change: (text: string) => Json): Json {
   return copy;
 }
 
+/** Several times as fast as `structuredClone`, and it shares the strings. */
+export function copyOf<T extends Json>(value: T): T {
+  return mapStrings(value, (text) => text) as T;
+}
+
 /** Makes a value read-only, so that it can be handed to a user's code without a copy. */
 export function frozen<T>(value: T): T {
   if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;

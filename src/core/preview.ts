@@ -1,4 +1,4 @@
-import { clip, isRecord, parseExactly } from "./json.js";
+import { clip, isRecord, parseExactly, put } from "./json.js";
 
 export interface Extent {
   /** Characters kept of a string. */
@@ -10,31 +10,29 @@ export interface Extent {
 }
 
 /** A small value of the same shape: long strings, arrays and objects are cut, and each cut says so. */
-export function outline(value: unknown, extent: Extent): unknown {
+export function outline(value: unknown, extent: Extent, depth: number = extent.depth): unknown {
   if (typeof value === "string") {
     const structure = value.length > extent.text ? parseExactly(value) : undefined;
-    return structure === undefined ? clip(value, extent.text) : outline(structure, extent);
+    return structure === undefined ? clip(value, extent.text) : outline(structure, extent, depth);
   }
-  if (typeof value !== "object") return value;
-  const inner = { ...extent, depth: extent.depth - 1 };
   if (Array.isArray(value)) {
-    const kept = extent.depth > 0 ? value.slice(0, extent.items).map((part) => outline(part, inner)) : [];
-    return kept.length < value.length ? [...kept, `… (${value.length - kept.length} more items)`] : kept;
+    const kept =
+      depth > 0 ? value.slice(0, extent.items).map((part) => outline(part, extent, depth - 1)) : [];
+    if (kept.length < value.length) kept.push(`… (${value.length - kept.length} more items)`);
+    return kept;
   }
   if (!isRecord(value)) return value;
   const keys = Object.keys(value);
-  const kept =
-    extent.depth > 0 ? keys.slice(0, extent.keys).map((key) => [key, outline(value[key], inner)]) : [];
-  if (kept.length < keys.length) kept.push(["…", `${keys.length - kept.length} more keys`]);
-  return Object.fromEntries(kept);
+  const shown = depth > 0 ? keys.slice(0, extent.keys) : [];
+  const kept = {};
+  for (const key of shown) put(kept, key, outline(value[key], extent, depth - 1));
+  if (shown.length < keys.length) put(kept, "…", `${keys.length - shown.length} more keys`);
+  return kept;
 }
 
 /** An outline with no credentials. They are removed before the last cut, which could split one. */
 export function preview(value: unknown, extent: Extent, redact: (value: unknown) => unknown): unknown {
-  return outline(redact(outline(value, { ...extent, text: extent.text + 4000 })), {
-    ...extent,
-    items: extent.items + 1,
-    keys: extent.keys + 1,
-    depth: extent.depth + 1,
-  });
+  const { text, items, keys, depth } = extent;
+  const clean = redact(outline(value, { text: text + 4000, items, keys, depth }));
+  return outline(clean, { text, items: items + 1, keys: keys + 1, depth: depth + 1 });
 }

@@ -1,4 +1,4 @@
-import type { Json } from "./json.js";
+import { type Json, type JsonObject, put } from "./json.js";
 
 const MAX_DEPTH = 200;
 
@@ -32,12 +32,12 @@ export function toJson(source: unknown, maxBytes: number = Infinity): Converted 
       if (own !== value) return copy(own) ?? null;
     }
     const fields = value instanceof Error ? { ...value, name: value.name, message: value.message } : value;
-    const entries: [string, Json][] = [];
+    const object: JsonObject = {};
     for (const [key, part] of fields instanceof Map ? fields : Object.entries(fields)) {
       const copied = copy(part);
-      if (copied !== undefined) entries.push([spend(text(String(key)), 2), copied]);
+      if (copied !== undefined) put(object, spend(text(String(key)), 2), copied);
     }
-    return Object.fromEntries(entries);
+    return object;
   };
 
   const copy = (value: unknown): Json | undefined => {

@@ -4,7 +4,7 @@ import type { StructuredToolInterface } from "@langchain/core/tools";
 import type { Env } from "../core/env.js";
 import { ToolFailure } from "../core/errors.js";
 import type { Fault } from "../core/fault.js";
-import { extended, type JsonObject } from "../core/json.js";
+import { copyOf, extended, type JsonObject } from "../core/json.js";
 import type { Limits } from "../core/settings.js";
 import { type Effect, isWrite } from "../core/shapes.js";
 import type { Tool } from "../core/toolbox.js";
@@ -65,7 +65,7 @@ export async function attempt(
   const call = async (own: AbortSignal): Promise<Inspection> => {
     const runnable = isWrite(effect) ? heardToTheEnd(tool.runnable) : tool.runnable;
     // The arguments share parts with earlier results, which a tool must not be able to change.
-    const returned = await invokeRaw(runnable, structuredClone(args), extended(config, { signal: own }));
+    const returned = await invokeRaw(runnable, copyOf(args), extended(config, { signal: own }));
     return inspect(tool, returned, args, limits.maxResultBytes);
   };
   const start = (own: AbortSignal): Promise<Inspection> => {

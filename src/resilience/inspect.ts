@@ -1,6 +1,6 @@
 import { ToolMessage } from "@langchain/core/messages";
 import { wordsOf } from "../core/errors.js";
-import { type Json, type JsonObject, parseStructure } from "../core/json.js";
+import { copyOf, type Json, type JsonObject, parseStructure } from "../core/json.js";
 import { toJson } from "../core/to-json.js";
 import type { Tool } from "../core/toolbox.js";
 import { schemaIssues, type UserSchema } from "../core/user-schema.js";
@@ -38,7 +38,7 @@ async function traitProblem(
   try {
     const problem = output && (await outputProblem(output, raw, value));
     if (problem || !check) return problem;
-    const verdict: unknown = await check(structuredClone(value), structuredClone(args));
+    const verdict: unknown = await check(copyOf(value), copyOf(args));
     if (typeof verdict === "string" && verdict) return verdict;
     return verdict ? undefined : "The result failed the tool's check";
   } catch (error) {

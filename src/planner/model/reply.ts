@@ -45,7 +45,10 @@ export function readReply(
     const flaw = pieces.findLast((piece) => piece.kind !== "value")?.kind;
     return { problem: PROBLEMS[flaw === "elided" || flaw === "broken" ? flaw : "missing"] };
   }
-  if (new Set(candidates.map(({ value }) => canonical(decodeNested(value)))).size > 1) {
+  if (
+    candidates.length > 1 &&
+    new Set(candidates.map(({ value }) => canonical(decodeNested(value)))).size > 1
+  ) {
     return { problem: PROBLEMS.rivals };
   }
   const keys = new Set(Object.keys(last.value));
