@@ -1,6 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { buildGraph } from "../src/planner/search/graph.js";
+import { improveRoute } from "../src/planner/search/improve.js";
 import { cheapestRoute, type Move, missingFacts, reachable } from "../src/planner/search/index.js";
+import { quickRoute } from "../src/planner/search/quick-route.js";
+import { runAtOnce, Work } from "../src/planner/search/work.js";
+import { Dice, seeds } from "./support/world-dice.js";
 
 const words = (text: string): string[] => text.split(" ").filter(Boolean);
 const move = (needs: string, provides: string, cost = 1): Move => ({
@@ -145,6 +150,27 @@ describe("cheapestRoute", () => {
       expect(hasSpareMove(route, known, wanted)).toBe(false);
     });
     await fc.assert(property, { seed: 7, numRuns: 1500, unbiased: true });
+  });
+
+  // Only a search that gets to its end finds the same cost in whatever order the moves are listed.
+  it.each(seeds(8))("finishes with 5,000 moves in ten layers: seed %i", (seed) => {
+    const dice = new Dice(seed);
+    const moves = times(5000, (at) => ({
+      needs: dice.list(1, 2, () => `${at % 10}/${dice.int(0, 99)}`),
+      provides: [`${(at % 10) + 1}/${Math.floor(at / 10) % 100}`],
+      cost: dice.int(1, 100),
+    }));
+    const known = new Set(times(100, (at) => `0/${at}`));
+    const [forth, back] = [moves, moves.toReversed()].map((list) => {
+      const work = new Work(2_000_000);
+      const graph = runAtOnce(buildGraph(list, known, ["10/0"], work));
+      const edges = runAtOnce(improveRoute(graph, runAtOnce(quickRoute(graph, work)), work));
+      const route = edges.flatMap(({ index }) => list[index] ?? []);
+      expect(runsInOrder(route, [...known], ["10/0"])).toBe(true);
+      expect(work.exhausted).toBe(false);
+      return costOf(route);
+    });
+    expect(back).toBe(forth);
   });
 
   it("gives the same sound route each time when the work runs out", { timeout: 60_000 }, async () => {

@@ -15,24 +15,29 @@ export interface ToolMove extends Move {
 }
 
 const moveCache = new WeakMap<readonly ToolInfo[], ToolMove[]>();
+/** A tool's description is the same object in every run, unless something ails the tool. */
+const toolMoves = new WeakMap<ToolInfo, ToolMove>();
+
+function moveOf(tool: ToolInfo): ToolMove {
+  const known = toolMoves.get(tool);
+  if (known) return known;
+  const needs = [...Object.values(tool.needs), ...tool.awaits];
+  const move = { tool, needs, provides: Object.keys(tool.provides), cost: tool.cost };
+  toolMoves.set(tool, move);
+  return move;
+}
+
+function allMoves(tools: readonly ToolInfo[]): ToolMove[] {
+  // Dearer than all other tools together, so that a service that is down is the last resort.
+  const penalty = tools.reduce((sum, { cost }) => sum + cost, 1) * 1000;
+  return tools
+    .map((tool) => (tool.down ? { ...moveOf(tool), cost: tool.cost + penalty } : moveOf(tool)))
+    .filter(({ tool, provides }) => provides.length > 0 && !tool.unavailable);
+}
 
 /** The tools that a route may use. A write is one only if it provides a fact in `writesFor`. */
 export function movesOf(tools: readonly ToolInfo[], writesFor: readonly string[]): ToolMove[] {
-  // Dearer than all other tools together, so that a service that is down is the last resort.
-  const penalty = (): number => tools.reduce((sum, { cost }) => sum + cost, 1) * 1000;
-  const all =
-    moveCache.get(tools) ??
-    tools
-      .map((tool) => {
-        const needs = [...Object.values(tool.needs), ...tool.awaits];
-        return {
-          tool,
-          needs,
-          provides: Object.keys(tool.provides),
-          cost: tool.cost + (tool.down ? penalty() : 0),
-        };
-      })
-      .filter(({ tool, provides }) => provides.length > 0 && !tool.unavailable);
+  const all = moveCache.get(tools) ?? allMoves(tools);
   moveCache.set(tools, all);
   return all.filter(
     ({ tool, provides }) => !isWrite(tool.effect) || provides.some((fact) => writesFor.includes(fact)),

@@ -17,7 +17,7 @@ interface Problem {
 }
 
 /** A move on shared facts is made once; one that touches a `given` fact is made for each group of goals. */
-type BatchMove = Omit<ToolMove, "tool"> & { tool?: ToolInfo; shared?: boolean };
+type BatchMove = Omit<ToolMove, "tool"> & { tool?: ToolInfo; perGroup?: boolean };
 
 const local = (fact: string): string => `local ${fact}`;
 const common = (fact: string): string => `common ${fact}`;
@@ -32,7 +32,6 @@ function batchMoves(
   return [
     ...moves.map(({ tool, needs, provides, cost }) => ({
       tool,
-      shared: true,
       needs: needs.map(common),
       provides: provides.filter((fact) => !given.includes(fact)).map(common),
       cost: free.has(tool.name) ? 0 : cost,
@@ -40,6 +39,7 @@ function batchMoves(
     ...[...facts].map((fact) => ({ needs: [common(fact)], provides: [local(fact)], cost: 0 })),
     ...moves.map(({ tool, needs, provides, cost }) => ({
       tool,
+      perGroup: true,
       needs: needs.map(local),
       provides: provides.map(local),
       cost: cost * groups,
@@ -66,19 +66,14 @@ async function routeFor(
     .filter((fact) => open.has(fact) && !given.includes(fact) && !shared.includes(fact));
   const route: BatchMove[] | undefined =
     given.length === 0
-      ? await cheapestRoute(
-          moves.map((move) => ({ shared: true, ...move })),
-          shared,
-          wanted,
-          problem.signal,
-        )
+      ? await cheapestRoute(moves, shared, wanted, problem.signal)
       : await cheapestRoute(
           batchMoves(moves, given, groups, free),
           [...given.map(local), ...shared.map(common)],
           wanted.map(local),
           problem.signal,
         );
-  const calls = (route ?? []).flatMap(({ tool, shared: once }) => (tool ? [{ tool, once }] : []));
+  const calls = (route ?? []).flatMap(({ tool, perGroup }) => (tool ? [{ tool, once: !perGroup }] : []));
   for (const { tool, once } of calls) if (once) free.add(tool.name);
   // Shared calls go first, so that they cannot pick up a fact that a goal's own call provides.
   return [...calls.filter(({ once }) => once), ...calls.filter(({ once }) => !once)].map(({ tool }) => tool);

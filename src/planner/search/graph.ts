@@ -22,9 +22,11 @@ export class Fact {
   consumers: Edge[] = [];
   /** The provider that the quick route would use. */
   supplier: Edge | undefined = undefined;
+  /** The best provider that is queued to become the `supplier`. */
+  favourite: Edge | undefined = undefined;
   /** A lower bound on the cost of getting this fact. */
   distance = 0;
-  /** Whether the consumers have seen the current `distance`. */
+  /** Whether the current sweep has dealt with it. */
   settled = false;
   /** Whether the goal can be had from here at no further cost. */
   nearGoal = false;
@@ -69,6 +71,9 @@ export interface Graph {
   finish: Edge;
 }
 
+/** A fact's name, or a fact of the search's own, which has none. */
+type Named = string | Fact;
+
 export function* buildGraph(
   moves: readonly Move[],
   known: ReadonlySet<string>,
@@ -81,7 +86,10 @@ export function* buildGraph(
   const edges: Edge[] = [];
   const byName = new Map<string, Fact>();
 
-  function factNamed(name: string): Fact {
+  const isKnown = (name: Named): boolean => typeof name === "string" && known.has(name);
+
+  function factOf(name: Named): Fact {
+    if (typeof name !== "string") return name;
     let fact = byName.get(name);
     if (!fact) {
       fact = new Fact();
@@ -91,22 +99,20 @@ export function* buildGraph(
     return fact;
   }
 
-  const unknown = (names: readonly string[]): Fact[] =>
-    names.filter((name) => !known.has(name)).map(factNamed);
-
-  function addEdge(index: number, cost: number, needs: Fact[], provides: Fact[]): Edge {
+  function addEdge(index: number, cost: number, needs: readonly Named[], provides: readonly Named[]): Edge {
     const edge = new Edge(index, cost);
-    for (const fact of needs.length > 0 ? needs : [start]) addNeed(edge, fact);
-    for (const fact of provides) addProvided(edge, fact);
+    for (const need of needs) if (!isKnown(need)) addNeed(edge, factOf(need));
+    if (edge.needs.length === 0) addNeed(edge, start);
+    for (const provided of provides) if (!isKnown(provided)) addProvided(edge, factOf(provided));
     edges.push(edge);
     return edge;
   }
 
   for (const { needs, provides, cost } of moves) {
-    const edge = addEdge(edges.length, cost, unknown(needs), unknown(provides));
+    const edge = addEdge(edges.length, cost, needs, provides);
     if (work.spend(2 * sizeOf(edge))) yield;
   }
-  const toGather = unknown(wanted);
+  const toGather = wanted.filter((name) => !known.has(name)).map(factOf);
   let gathered = 0;
   for (; toGather.length - gathered > GROUP_SIZE; gathered += GROUP_SIZE) {
     const group = new Fact();

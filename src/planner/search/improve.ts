@@ -1,7 +1,7 @@
-import { dropFarEdges } from "./far-edges.js";
+import { banFarEdges, dropFarEdges } from "./far-edges.js";
 import { costOf, type Edge, type Graph, NO_MOVE } from "./graph.js";
 import { findLandmarks, type Landmark, stakeClaim } from "./landmarks.js";
-import { dropOutclassed } from "./narrow.js";
+import { dropOutclassed, narrow } from "./narrow.js";
 import { quickRoute } from "./quick-route.js";
 import { essentialEdges } from "./tidy.js";
 import type { Pausable, Work } from "./work.js";
@@ -11,6 +11,9 @@ import type { Pausable, Work } from "./work.js";
  * moves. It is well above rounding error and well below any difference in cost that matters.
  */
 const SURCHARGE_SHARE = 2 ** -44;
+
+/** Operations on landmarks, for each edge, between two cuts of the graph: about as many as a cut takes. */
+const WORK_BETWEEN_CUTS = 40;
 
 /** The routes that have every edge in `taken` and none outside `allowed`. */
 interface Branch {
@@ -41,8 +44,8 @@ export function* improveRoute(graph: Graph, quick: Edge[], work: Work): Pausable
   if (quick.every((edge) => essential.has(edge))) return quick;
 
   const search: Search = { graph, work, surcharge, best: quick };
-  const root: Branch = { allowed: graph.edges, taken: [...essential], landmarks: [] };
-  const stack: Iterator<Branch, void>[] = [[root].values()];
+  const root = yield* exploreRoot(search, [...essential]);
+  const stack: Iterator<Branch, void>[] = root ? [split(root)] : [];
   for (let siblings = stack.at(-1); siblings && !work.exhausted; siblings = stack.at(-1)) {
     const next = siblings.next();
     const open = next.done ? undefined : yield* explore(search, next.value);
@@ -52,24 +55,44 @@ export function* improveRoute(graph: Graph, quick: Edge[], work: Work): Pausable
   return search.best;
 }
 
+/**
+ * `explore` for the whole graph, in stages. Each landmark can cost a sweep of the graph, and the first few
+ * already rule out most of a large one, so the graph is cut down after each stage.
+ */
+function* exploreRoot(search: Search, taken: readonly Edge[]): Pausable<Branch | undefined> {
+  const { graph, work } = search;
+  let root: Branch | undefined = { allowed: graph.edges, taken, landmarks: [] };
+  do {
+    root = yield* explore(search, root, WORK_BETWEEN_CUTS * graph.edges.length);
+    if (root) yield* narrow(graph, isAllowed, work);
+  } while (root && graph.goal.distance > 0);
+  return root;
+}
+
 /** Bounds a branch and tries one route in it. Returns the part of it that may still hold a better route. */
-function* explore(search: Search, branch: Branch): Pausable<Branch | undefined> {
+function* explore(
+  search: Search,
+  branch: Branch,
+  allowance: number = Infinity,
+): Pausable<Branch | undefined> {
   const { graph, work } = search;
   const inherited = enter(search, branch);
   if (work.spend(2 * graph.edges.length)) yield;
   const paid = chargeFor(search, branch.taken) + totalClaim(inherited);
-  const found = yield* findLandmarks(graph, ceiling(search) - paid, work);
+  const found = yield* findLandmarks(graph, ceiling(search) - paid, work, allowance);
   if (!found) return undefined;
   const bound = paid + totalClaim(found);
 
   // The edges that are paid in full reach the goal, and a cheapest route tends to be among them.
-  for (const edge of branch.allowed) edge.banned = edge.unclaimed > 0;
-  const route = yield* quickRoute(graph, work);
-  if (route && isBetter(search, route)) search.best = route;
+  if (graph.goal.distance === 0) {
+    for (const edge of branch.allowed) edge.banned = edge.unclaimed > 0;
+    const route = yield* quickRoute(graph, work);
+    if (route && isBetter(search, route)) search.best = route;
+  }
 
   const slack = ceiling(search) - bound;
   if (slack <= 0) return undefined;
-  for (const edge of branch.allowed) edge.banned = edge.distance >= slack;
+  yield* banFarEdges(graph, slack, work);
   return {
     allowed: branch.allowed.filter(isAllowed),
     taken: branch.taken,

@@ -18,16 +18,23 @@ interface Offer {
 const nearerFirst = (a: Offer, b: Offer): number => a.distance - b.distance;
 
 /**
- * LM-cut (Helmert and Domshlak, 2009): finds landmarks until the goal is free at the `unclaimed` costs.
- * Gives up, with undefined, once it is clear that every route has `ceiling` or more unclaimed, or when the
- * work runs out. Leaves in each edge's `distance` the least that a route through it still has unclaimed.
+ * LM-cut (Helmert and Domshlak, 2009): finds landmarks until the goal is free at the `unclaimed` costs, or
+ * `allowance` operations are spent. Gives up, with undefined, once it is clear that every route has `ceiling`
+ * or more unclaimed, or when the work runs out. Leaves in each edge's `distance` the least that a route
+ * through it still has unclaimed.
  */
-export function* findLandmarks(graph: Graph, ceiling: number, work: Work): Pausable<Landmark[] | undefined> {
+export function* findLandmarks(
+  graph: Graph,
+  ceiling: number,
+  work: Work,
+  allowance: number,
+): Pausable<Landmark[] | undefined> {
   const landmarks: Landmark[] = [];
   let claimed = 0;
   yield* measureDistances(graph, work);
+  const until = work.spent + allowance;
   while (claimed + graph.goal.distance < ceiling && !work.exhausted) {
-    if (graph.goal.distance === 0) return landmarks;
+    if (graph.goal.distance === 0 || work.spent > until) return landmarks;
     const edges = cutBeforeGoal(graph.goal, work);
     const landmark = {
       edges,

@@ -21,7 +21,10 @@ export function* quickRoute(graph: Graph, work: Work): Pausable<Edge[] | undefin
 /** Dijkstra's algorithm, where a move is as far away as the sum of its needs. */
 function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
   const ready = new TinyQueue<Edge>([], cheaperThenShorterThenEarlier);
-  for (const fact of graph.facts) fact.supplier = undefined;
+  for (const fact of graph.facts) {
+    fact.supplier = undefined;
+    fact.favourite = undefined;
+  }
   for (const edge of graph.edges) {
     edge.waiting = edge.needs.length;
     edge.total = edge.cost;
@@ -31,7 +34,7 @@ function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
   function meetNeed(edge: Edge, total: number, steps: number): void {
     edge.total += total;
     edge.steps += steps;
-    if (--edge.waiting === 0 && !edge.banned) ready.push(edge);
+    if (--edge.waiting === 0 && !edge.banned && becomesFavourite(edge)) ready.push(edge);
   }
 
   for (const edge of graph.start.consumers) meetNeed(edge, 0, 0);
@@ -43,6 +46,18 @@ function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
     }
     if (work.spend(2 * sizeOf(edge))) yield;
   }
+}
+
+/** An edge that is no fact's favourite would supply nothing, so it need not be queued. */
+function becomesFavourite(edge: Edge): boolean {
+  let becomes = false;
+  for (const fact of edge.provides) {
+    if (fact.supplier || (fact.favourite && cheaperThenShorterThenEarlier(fact.favourite, edge) < 0))
+      continue;
+    fact.favourite = edge;
+    becomes = true;
+  }
+  return becomes;
 }
 
 function cheaperThenShorterThenEarlier(a: Edge, b: Edge): number {

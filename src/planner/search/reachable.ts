@@ -11,9 +11,14 @@ export function reachable(moves: readonly Move[], known: Iterable<string>): Set<
   const facts = new Set(known);
   const blockedBy = new Map<string, Blocked[]>();
   for (const move of moves) {
-    const blocked = { move, waiting: move.needs.length };
-    for (const need of move.needs) addTo(blockedBy, need, blocked);
-    if (blocked.waiting === 0) for (const fact of move.provides) facts.add(fact);
+    let blocked: Blocked | undefined;
+    for (const need of move.needs) {
+      if (facts.has(need)) continue;
+      blocked ??= { move, waiting: 0 };
+      blocked.waiting += 1;
+      addTo(blockedBy, need, blocked);
+    }
+    if (!blocked) for (const fact of move.provides) facts.add(fact);
   }
   // A set's iterator also visits what is added on the way, so the set is its own queue.
   for (const fact of facts) {
