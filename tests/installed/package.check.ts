@@ -88,7 +88,9 @@ describe.each([
   test.skipIf(!process.features.require_module)(
     "they work from require, once the peers that the message names are there",
     async () => {
-      const [, command] = /`(npm install .*)`/.exec(await succeed(project, ["node", "esm.mjs"]));
+      const queue = 'require("detour-planner/postgres").createQueue("postgres://localhost/none")';
+      const { stderr } = await run(project, ["node", "-e", queue]);
+      const [, command] = /^UserError: .*`(npm install .*)`/m.exec(stderr);
       await succeed(project, [...command.split(" "), "--no-audit"]);
       expect(await succeed(project, ["node", "commonjs.cjs"])).toMatch(
         /^completed 4°C in Oslo\nIt is 4°C\.\n$/,
