@@ -480,6 +480,16 @@ describe("what a detour cannot get away with", () => {
     ).toEqual(["tooCostly"]);
   });
 
+  test("hiding many calls from the cost gate behind a result that is still to come", async () => {
+    const plan = { goals: [{ id: "g", benefit: 10 }], steps: [step("a", "down")] };
+    const steps = [
+      step("key", "echo"),
+      step("all", "echo", { n: "{{item}}", key: "{{key}}" }, { forEach: "{{facts.many}}" }),
+    ];
+    const options = { tools: [down(), echo()], planners: [detours({ steps })] };
+    expect(outcomes(await run(options, { facts: { many: [1, 2, 3] }, plan }))).toEqual(["tooCostly"]);
+  });
+
   test("changing the run by editing its request", async () => {
     const planner = detours(({ remaining, completed }) => {
       expect(() => Object.assign(completed[0].result, { n: 0 })).toThrow();

@@ -56,6 +56,12 @@ function itemsOf(ledger: Ledger, spec: TaskSpec, over: Reference): [number, Json
   return array.map((item, at): [number, Json] => [numbers[at] ?? at, item]).filter(([at]) => !done.has(at));
 }
 
+/** How many calls a step stands for; undefined for a `forEach` whose array is not there yet. */
+export function callCount(ledger: Ledger, spec: TaskSpec): number | undefined {
+  const over = wholeReference(spec.step.forEach);
+  return over ? itemsOf(ledger, spec, over)?.length : 1;
+}
+
 /** The calls that a step stands for, given the results so far, or the reference that stops it. */
 export function expand(ledger: Ledger, spec: TaskSpec): Expanded[] | { unresolved: Reference } {
   const { step } = spec;

@@ -1,6 +1,6 @@
 import type { Limits } from "../core/settings.js";
 import type { TaskSpec } from "../memory/entries.js";
-import { expand } from "../memory/expand.js";
+import { callCount } from "../memory/expand.js";
 import type { Ledger } from "../memory/ledger.js";
 import { failedCalls, type GoalState, isUnstarted } from "../memory/task.js";
 import type { Knowledge } from "./seam.js";
@@ -29,8 +29,8 @@ export function detourBudget(goal: GoalState, benefitOf: BenefitOf, limits: Limi
 /** The cost of running the steps once. A `forEach` over an array that is not yet known counts as one call. */
 export function costOf({ ledger, toolbox }: Knowledge, specs: readonly TaskSpec[]): number {
   const callsOf = (spec: TaskSpec): number => {
-    const calls = spec.step.forEach ? expand(ledger, spec) : undefined;
-    if (Array.isArray(calls)) return calls.length;
+    const known = spec.step.forEach ? callCount(ledger, spec) : undefined;
+    if (known !== undefined) return known;
     return spec.covers === undefined ? 1 : failedCalls(ledger.task(spec.covers)).length;
   };
   return specs.reduce((sum, spec) => sum + (toolbox.get(spec.step.tool)?.info.cost ?? 0) * callsOf(spec), 0);

@@ -1,11 +1,10 @@
 import { MemorySaver } from "@langchain/langgraph";
-import { type Json, parseStructure } from "../../core/json.js";
-import { walk, wholeReference } from "../../core/references.js";
 import type { Report, Usage } from "../../core/report.js";
 import { type Effect, FORMAT_VERSION, type Goal, type Step } from "../../core/shapes.js";
 import type { Toolbox } from "../../core/toolbox.js";
 import { createDetourAgent, type DetourInput } from "../../graph/agent.js";
 import { setupOfGraph } from "../../graph/compiled.js";
+import { callCount } from "../../memory/expand.js";
 import type { Ledger } from "../../memory/ledger.js";
 import type { Task } from "../../memory/task.js";
 import { oneLine } from "../../render/printable.js";
@@ -45,19 +44,10 @@ interface Estimate {
   problems: string[];
 }
 
-function callsOf({ step }: Task, ledger: Ledger): number | null {
-  if (step.forEach === undefined) return 1;
-  const over = wholeReference(step.forEach);
-  const facts = { ...ledger.input.facts, ...ledger.goal(step.goal).goal.given } as Json;
-  const listed = over?.root === "facts" ? walk(facts, over.path) : undefined;
-  const items = typeof listed === "string" ? parseStructure(listed) : listed;
-  return Array.isArray(items) ? items.length : null;
-}
-
 function stepEstimate(task: Task, ledger: Ledger, toolbox: Toolbox | undefined): StepEstimate {
   const { id, tool } = task.step;
   const { info, traits } = toolbox?.get(tool) ?? {};
-  const calls = callsOf(task, ledger);
+  const calls = callCount(ledger, task) ?? null;
   const approval = traits?.approval === true ? "always" : traits?.approval ? "depends" : "never";
   return {
     id,
