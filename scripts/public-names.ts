@@ -1,6 +1,7 @@
 /** Lists every name that a user's program or shell script can rely on. */
 import { readFileSync } from "node:fs";
 import { z } from "zod";
+import { EXIT } from "../src/cli/exit.js";
 import { program } from "../src/cli/program.js";
 import { ReportSchema } from "../src/core/report.js";
 import { DetourSchema } from "../src/core/shapes.js";
@@ -54,6 +55,14 @@ const SHAPES: Record<string, z.ZodType> = {
   drill: SettingsSchema,
 };
 
+/** The choices of a union's tag, read from the source, since these types have no schema. */
+function tagsOf(name: string, tag: string, source: string): string[] {
+  const fields = read(source).matchAll(new RegExp(`[{;] ${tag}: ("\\w+"(?: \\| "\\w+")*)`, "g"));
+  return [...fields]
+    .flatMap(([, choices = ""]) => choices.match(/\w+/g) ?? [])
+    .map((one) => `${name}.${tag} = ${one}`);
+}
+
 /** None of these connects before its first use. */
 async function membersOfHandles(): Promise<string[]> {
   const url = "postgres://127.0.0.1/unused";
@@ -75,6 +84,10 @@ export async function publicNames(): Promise<string[]> {
   return [
     ...(await Promise.all(entries.map(exportsOf))).flat(),
     ...Object.entries(SHAPES).flatMap(([name, schema]) => fieldsIn(name, schema)),
+    ...tagsOf("event", "type", "src/core/events.ts"),
+    ...tagsOf("workerEvent", "type", "src/postgres/worker-options.ts"),
+    ...tagsOf("runStatus", "status", "src/postgres/status.ts"),
+    ...Object.entries(EXIT).map(([outcome, code]) => `$ detour exits with ${code}: ${outcome}`),
     ...(await membersOfHandles()),
     ...program().commands.flatMap((command) => [
       `$ detour ${command.name()}`,
