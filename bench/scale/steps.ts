@@ -32,12 +32,13 @@ function timeOf(workload: Workload): Promise<number> {
 /** What the run holds when `verify` is called: its plan, its results and its report. */
 async function memoryOf(make: () => Workload): Promise<number> {
   const before = liveMegabytes();
-  let held = 0;
+  let during = 0;
   const verify = (): undefined => {
-    held = liveMegabytes() - before;
+    during = liveMegabytes();
   };
   await complete(make(), { verify });
-  return held;
+  // What the run before left behind, such as compiled code, is freed meanwhile and would hide some of this one.
+  return during - Math.min(before, liveMegabytes());
 }
 
 export async function compareSteps(rounds: number, progress: (line: string) => void): Promise<Comparison[]> {
