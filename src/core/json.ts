@@ -54,13 +54,18 @@ export function put(target: object, key: string, value: unknown): void {
   } else (target as Record<string, unknown>)[key] = value;
 }
 
-/** A copy of `value` with every string passed through `change`. */
-export function mapStrings(value: Json, change: (text: string) => Json): Json {
+/** A copy of `value` with every string passed through `change`, and every key through `rename`. */
+export function mapStrings(
+  value: Json,
+  change: (text: string) => Json,
+  rename?: (key: string) => string,
+): Json {
   if (typeof value === "string") return change(value);
-  if (Array.isArray(value)) return value.map((part) => mapStrings(part, change));
+  if (Array.isArray(value)) return value.map((part) => mapStrings(part, change, rename));
   if (value === null || typeof value !== "object") return value;
   const copy: JsonObject = {};
-  for (const key of Object.keys(value)) put(copy, key, mapStrings(value[key] as Json, change));
+  for (const key of Object.keys(value))
+    put(copy, rename?.(key) ?? key, mapStrings(value[key] as Json, change, rename));
   return copy;
 }
 

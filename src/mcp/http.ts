@@ -9,7 +9,7 @@ import {
   StreamableHTTPClientTransport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { systemEnv } from "../core/env.js";
+import { atMost } from "../resilience/deadline.js";
 import type { Address } from "./launch.js";
 import { ANSWER_LOST, type Link, NotSent } from "./link.js";
 
@@ -56,10 +56,7 @@ export class HttpLink extends StreamableHTTPClientTransport implements Link {
   }
 
   override close(): Promise<void> {
-    this.#closed ??= new Promise<void>((done) => {
-      const cancel = systemEnv.after(GOODBYE_MS, done);
-      void this.terminateSession().then(done, done).finally(cancel);
-    }).then(() => super.close());
+    this.#closed ??= atMost(GOODBYE_MS, this.terminateSession()).then(() => super.close());
     return this.#closed;
   }
 }

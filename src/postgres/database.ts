@@ -2,10 +2,11 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as pause } from "node:timers/promises";
 import type { Pool, PoolConfig, QueryConfig, QueryResult, QueryResultRow } from "pg";
 import { UserError } from "../core/errors.js";
+import { atMost } from "../resilience/deadline.js";
 import type { Address } from "./address.js";
 import { driver } from "./driver.js";
 import { isPassing, PostgresFault } from "./faults.js";
-import { atMost, ignore } from "./waiting.js";
+import { ignore } from "./waiting.js";
 
 /** How long a caller's statement waits for a server that has answered before. */
 export const RESTART_PATIENCE_MS = 30_000;

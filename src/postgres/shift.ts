@@ -2,6 +2,7 @@ import type { WorkerPool } from "graphile-worker";
 import { createDetourAgent, type DetourAgent } from "../graph/agent.js";
 import { setupOfGraph } from "../graph/compiled.js";
 import { parseOptions } from "../graph/options.js";
+import { atMost } from "../resilience/deadline.js";
 import type { Setup } from "../run/setup.js";
 import { addressOf } from "./address.js";
 import { Crew } from "./crew.js";
@@ -14,7 +15,7 @@ import { publishOutage } from "./outages.js";
 import { setUp } from "./schema.js";
 import { storeOn } from "./store.js";
 import { retire, takeOver, unlockJobs } from "./takeover.js";
-import { atMost, ignore } from "./waiting.js";
+import { ignore } from "./waiting.js";
 import type { Settings, WorkerEvent } from "./worker-options.js";
 
 const MOST_CONNECTIONS = 8;

@@ -1,4 +1,5 @@
 import { UserError } from "../core/errors.js";
+import { type Json, mapStrings } from "../core/json.js";
 
 // PostgreSQL's text and jsonb hold no NUL and no lone surrogate. U+FFFF, which is no character, escapes them.
 const UNFIT = /[\0\p{Surrogate}\uffff]/gu;
@@ -15,12 +16,7 @@ export const unpack = (text: string): string =>
 
 /** Copies JSON with every string and key changed. */
 export function mapTexts<T>(value: T, change: (text: string) => string): T {
-  if (typeof value === "string") return change(value) as T;
-  if (Array.isArray(value)) return value.map((part) => mapTexts(part, change)) as T;
-  if (typeof value !== "object" || value === null) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, part]) => [change(key), mapTexts(part, change)]),
-  ) as T;
+  return mapStrings(value as Json, change, change) as T;
 }
 
 /** Ids are kept as they are, so that they can be looked up in SQL. */

@@ -2,14 +2,6 @@ import { systemEnv } from "../core/env.js";
 
 export const ignore = (): void => {};
 
-/** Waits until `work` has ended in any way, but no longer than `ms`. */
-export function atMost(ms: number, work: Promise<unknown>): Promise<void> {
-  return new Promise((over) => {
-    const cancel = systemEnv.after(ms, over);
-    void work.catch(ignore).then(cancel).then(over);
-  });
-}
-
 /** Rejects as soon as a signal fires or the time is up, even while `work` waits for the server. */
 export function abortable<T>(
   work: (signal: AbortSignal) => Promise<T>,

@@ -1,4 +1,4 @@
-import type { Env } from "../core/env.js";
+import { type Env, systemEnv } from "../core/env.js";
 
 export class DeadlineError extends Error {
   override readonly name = "TimeoutError";
@@ -35,6 +35,11 @@ export function withDeadline<T>(
     outer?.addEventListener("abort", onAbort, { once: true });
     (async () => work(controller.signal))().finally(release).then(resolve, reject);
   });
+}
+
+/** Waits until `work` has ended in any way, but no longer than `ms`. */
+export async function atMost(ms: number, work: Promise<unknown>): Promise<void> {
+  await withDeadline(() => work, ms, undefined, systemEnv).catch(() => {});
 }
 
 /** Waits, and rejects at once when `signal` fires, leaving no timer behind. */
