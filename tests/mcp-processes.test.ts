@@ -8,6 +8,12 @@ import { connected, eventually, isRunning, newLog, runSteps, small, supportFile 
 
 const READ = { readOnlyHint: true };
 
+/** A process shows as ended once its main thread has, while its other threads still hold its pipes open. */
+async function killAndReap(pid) {
+  process.kill(pid, "SIGKILL");
+  await eventually(() => expect(() => process.kill(pid, 0)).toThrow("ESRCH"));
+}
+
 describe("a server that dies", () => {
   it("leaves the write in flight in doubt, and is started again for the read", async () => {
     const { log, seen } = newLog();
@@ -34,8 +40,7 @@ describe("a server that dies", () => {
   it("between calls is started once, and nothing is in doubt", async () => {
     const { log, seen } = newLog();
     const mcp = await connected({ s: small({ log, tools: [{ name: "pay" }] }) });
-    process.kill(seen("pid")[0], "SIGKILL");
-    await eventually(() => expect(isRunning(seen("pid")[0])).toBe(false));
+    await killAndReap(seen("pid")[0]);
     const report = await runSteps(
       mcp.tools,
       [1, 2, 3].map((n) => ["pay", { n }]),
@@ -49,8 +54,7 @@ describe("a server that dies", () => {
     const crashIf = `${log}.broken`;
     const mcp = await connected({ s: small({ log, crashIf, tools: [{ name: "pay" }] }) });
     writeFileSync(crashIf, "");
-    process.kill(seen("pid")[0], "SIGKILL");
-    await eventually(() => expect(isRunning(seen("pid")[0])).toBe(false));
+    await killAndReap(seen("pid")[0]);
     const { failures } = await runSteps(mcp.tools, [["pay"]]);
     expect(failures).toMatchObject([{ kind: "transient", mayHaveApplied: false, attempts: 3 }]);
     rmSync(crashIf);
