@@ -19,7 +19,7 @@ export interface Takeover {
 
 const MOST_FALSE_STARTS = 10;
 
-type Message = WorkerEvent | { type: "ready" | "freezing" };
+type Message = WorkerEvent | { type: "ready" } | { type: "freezing"; how: string };
 
 /** Keeps a number of workers alive. It emits "waiting" with a run's id, and "error" if one ends unasked. */
 export class Fleet extends EventEmitter {
@@ -68,7 +68,7 @@ export class Fleet extends EventEmitter {
 
   private hear(member: Member, message: Message): void {
     if (message.type === "ready") member.state = "working";
-    if (message.type === "freezing") member.child.emit("freezing");
+    if (message.type === "freezing") member.child.emit("freezing", message.how);
     if (!("id" in message)) return;
     const holder = this.holders.get(message.id);
     if (message.type === "running") {

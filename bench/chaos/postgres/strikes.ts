@@ -63,15 +63,21 @@ export async function kill(field: Battlefield, label: string): Promise<void> {
   field.strikes.push({ kind: "kill", how, from: Date.now() });
 }
 
+/** Has the worker freeze itself as its next charge is about to leave, or by the clock if none comes. */
+async function atNextCharge({ child }: Member): Promise<string> {
+  child.send({ freezeWithinMs: LONGEST_AIM_MS });
+  const [how] = await Promise.race([once(child, "freezing"), once(child, "exit")]);
+  return String(how);
+}
+
 /** The worker wakes a while after others have taken its runs over, or every third time, just about then. */
 export async function freeze(field: Battlefield, label: string, number: number): Promise<void> {
   const { leaseMs, signal } = field;
   const member = await victim(field, label);
-  let how = "with a charge about to leave";
-  if (number % 2 === 0) {
-    member.child.send("freeze");
-    await once(member.child, "freezing", { signal });
-  } else how = await at(field, member, label, () => member.child.kill("SIGSTOP"));
+  const how =
+    number % 2 === 0
+      ? await atNextCharge(member)
+      : await at(field, member, label, () => member.child.kill("SIGSTOP"));
   member.struckAt = Date.now();
   field.strikes.push({ kind: "freeze", how, from: member.struckAt });
   const share = number % 3 === 2 ? between(80, 110, label) : between(140, 160, label);

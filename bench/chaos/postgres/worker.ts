@@ -4,21 +4,24 @@ import { type Post, postTo, toBackup, toolsOn } from "../client.js";
 
 const [url = "", ledger = "", name = "", leaseMs] = process.argv.slice(2);
 const send = postTo(ledger, name);
-let freezeAtCharge = false;
+let aiming: NodeJS.Timeout | undefined;
+
+function freeze(how: string): void {
+  clearTimeout(aiming);
+  aiming = undefined;
+  process.send?.({ type: "freezing", how });
+  process.kill(process.pid, "SIGSTOP");
+}
 
 // The worst moment to freeze: the charge is allowed, and it leaves only when the process wakes.
 const post: Post = (path, payload) => {
-  if (freezeAtCharge && path === "/charge") {
-    freezeAtCharge = false;
-    process.send?.({ type: "freezing" });
-    process.kill(process.pid, "SIGSTOP");
-  }
+  if (aiming && path === "/charge") freeze("with a charge about to leave");
   return send(path, payload);
 };
 
 process.on("disconnect", () => process.exit());
-process.on("message", () => {
-  freezeAtCharge = true;
+process.on("message", ({ freezeWithinMs }: { freezeWithinMs: number }) => {
+  aiming = setTimeout(freeze, freezeWithinMs, "by the clock");
 });
 await startWorker({
   url,
