@@ -12,12 +12,6 @@ function having(learnt: unknown): Redactor {
   return redactor;
 }
 
-function msFor(work: () => unknown): number {
-  const start = performance.now();
-  work();
-  return performance.now() - start;
-}
-
 describe("text", () => {
   it.each([
     "Authorization: Bearer §",
@@ -226,6 +220,7 @@ describe("learning", () => {
   });
 });
 
+// At these sizes a scan that is quadratic would not end.
 describe("size", () => {
   it.each([
     "a",
@@ -240,21 +235,20 @@ describe("size", () => {
     "-----BEGIN PRIVATE KEY-----",
     "&key=",
     "api key ",
-  ])("reads 16 MiB of %j in seconds", (unit) => {
+  ])("finds a secret after 16 MiB of %j", (unit) => {
     const text = unit.repeat((16 * MIB) / unit.length);
     const redactor = having({ password: `${"a".repeat(2000)}b`, secret: "a".repeat(1000) });
-    expect(msFor(() => redactor.value({ text, cookie: text }))).toBeLessThan(20_000);
+    const clean = redactor.value({ text: `${text}\n${"a".repeat(1000)}`, cookie: `${text}${SECRET}` });
+    expect([clean.text.slice(-REDACTED.length), clean.cookie.slice(0, 100)]).toEqual([REDACTED, REDACTED]);
   });
 
   it("learns and redacts step by step through 10,000 steps", () => {
     const redactor = new Redactor();
-    const work = (): void => {
-      for (let step = 0; step < 10_000; step++) {
-        redactor.learn({ apiKey: `shared-prefix-${step}-end` });
-        expect(redactor.value({ echo: `got shared-prefix-${step}-end` }).echo).toBe(`got ${REDACTED}`);
-      }
-      redactor.scrub("shared-prefix-x ".repeat(MIB));
-    };
-    expect(msFor(work)).toBeLessThan(10_000);
+    for (let step = 0; step < 10_000; step++) {
+      redactor.learn({ apiKey: `shared-prefix-${step}-end` });
+      expect(redactor.value({ echo: `got shared-prefix-${step}-end` }).echo).toBe(`got ${REDACTED}`);
+    }
+    const near = "shared-prefix-x ".repeat(MIB);
+    expect(redactor.scrub(near) === near).toBe(true);
   });
 });
