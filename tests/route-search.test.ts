@@ -173,6 +173,25 @@ describe("cheapestRoute", () => {
     expect(back).toBe(forth);
   });
 
+  it.each(seeds(4))("improves on the quick route even if the work runs out early: seed %i", (seed) => {
+    const dice = new Dice(seed);
+    const some = () => dice.list(1, 2, () => `f${dice.int(0, 299)}`);
+    const moves = times(2000, () => ({ needs: some(), provides: some(), cost: dice.int(1, 20) }));
+    const work = new Work(500_000);
+    const known = new Set(times(10, (at) => `f${at}`));
+    const graph = runAtOnce(
+      buildGraph(
+        moves,
+        known,
+        times(30, (at) => `f${at + 10}`),
+        work,
+      ),
+    );
+    const quick = runAtOnce(quickRoute(graph, work));
+    expect(costOf(runAtOnce(improveRoute(graph, quick, work)))).toBeLessThan(costOf(quick));
+    expect(work.exhausted).toBe(true);
+  });
+
   it("gives the same sound route each time when the work runs out", { timeout: 60_000 }, async () => {
     const { moves, wanted } = hardProblem();
     const [route = [], again] = await Promise.all(times(2, () => cheapestRoute(moves, [], wanted)));

@@ -62,9 +62,13 @@ export function* improveRoute(graph: Graph, quick: Edge[], work: Work): Pausable
 function* exploreRoot(search: Search, taken: readonly Edge[]): Pausable<Branch | undefined> {
   const { graph, work } = search;
   let root: Branch | undefined = { allowed: graph.edges, taken, landmarks: [] };
+  let allowance = WORK_BETWEEN_CUTS;
   do {
-    root = yield* explore(search, root, WORK_BETWEEN_CUTS * graph.edges.length);
+    const size = graph.edges.length;
+    root = yield* explore(search, root, allowance * size);
     if (root) yield* narrow(graph, isAllowed, work);
+    // A cut that gains little is not worth making as often.
+    if (graph.edges.length > 0.75 * size) allowance *= 2;
   } while (root && graph.goal.distance > 0);
   return root;
 }
@@ -83,12 +87,8 @@ function* explore(
   if (!found) return undefined;
   const bound = paid + totalClaim(found);
 
-  // The edges that are paid in full reach the goal, and a cheapest route tends to be among them.
-  if (graph.goal.distance === 0) {
-    for (const edge of branch.allowed) edge.banned = edge.unclaimed > 0;
-    const route = yield* quickRoute(graph, work);
-    if (route && isBetter(search, route)) search.best = route;
-  }
+  const route = yield* tryRoute(search, branch);
+  if (route && isBetter(search, route)) search.best = route;
 
   const slack = ceiling(search) - bound;
   if (slack <= 0) return undefined;
@@ -98,6 +98,13 @@ function* explore(
     taken: branch.taken,
     landmarks: [...inherited, ...found].map(withoutBanned),
   };
+}
+
+/** A cheapest route tends to be among the edges that the landmarks have paid for. */
+function tryRoute({ graph, work }: Search, branch: Branch): Pausable<Edge[] | undefined> {
+  if (graph.goal.distance > 0) return quickRoute(graph, work, ({ unclaimed }) => unclaimed);
+  for (const edge of branch.allowed) edge.banned = edge.unclaimed > 0;
+  return quickRoute(graph, work);
 }
 
 /** Sets the graph up for a branch. Returns the landmarks that its taken edges do not satisfy. */

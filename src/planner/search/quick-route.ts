@@ -3,12 +3,18 @@ import { type Edge, type Graph, sizeOf } from "./graph.js";
 import { tidyRoute } from "./tidy.js";
 import type { Pausable, Work } from "./work.js";
 
+type PriceOf = (edge: Edge) => number;
+
 /**
  * Takes each fact from its cheapest supplier. That finds a route whenever there is one, but may miss a
  * saving that comes from sharing a move. Afterwards, exactly the facts that can be had have a `supplier`.
  */
-export function* quickRoute(graph: Graph, work: Work): Pausable<Edge[] | undefined> {
-  yield* chooseSuppliers(graph, work);
+export function* quickRoute(
+  graph: Graph,
+  work: Work,
+  priceOf: PriceOf = ({ cost }) => cost,
+): Pausable<Edge[] | undefined> {
+  yield* chooseSuppliers(graph, work, priceOf);
   if (!graph.goal.supplier) return undefined;
   const route = new Set([graph.finish]);
   for (const edge of route) {
@@ -19,7 +25,7 @@ export function* quickRoute(graph: Graph, work: Work): Pausable<Edge[] | undefin
 }
 
 /** Dijkstra's algorithm, where a move is as far away as the sum of its needs. */
-function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
+function* chooseSuppliers(graph: Graph, work: Work, priceOf: PriceOf): Pausable<void> {
   const ready = new TinyQueue<Edge>([], cheaperThenShorterThenEarlier);
   for (const fact of graph.facts) {
     fact.supplier = undefined;
@@ -27,7 +33,7 @@ function* chooseSuppliers(graph: Graph, work: Work): Pausable<void> {
   }
   for (const edge of graph.edges) {
     edge.waiting = edge.needs.length;
-    edge.total = edge.cost;
+    edge.total = priceOf(edge);
     edge.steps = 1;
   }
 
