@@ -22,6 +22,32 @@ import {
 
 const echo = () => reader("echo", [(args) => args]);
 
+describe("an argument that the schema does not name", () => {
+  const properties = { path: { type: "string" }, dryRun: { type: "boolean" } };
+  const edit = (schema) => tool(() => "edited", { name: "edit", description: "", schema });
+  const runWith = (schema, args) =>
+    runSteps({ tools: [edit(schema)] }, [step("a", "edit", { path: "x", ...args })]);
+  const SCHEMAS = [
+    z.object({ path: z.string(), dryRun: z.boolean().optional() }),
+    { type: "object", properties },
+  ];
+
+  test.each(["dryrun", "dry_run", "DryRun", "dryRn", "dyrRun"])("is refused as a slip: %s", async (name) => {
+    for (const schema of SCHEMAS)
+      await expect(runWith(schema, { [name]: true })).rejects.toThrow(
+        `no argument "${name}". Did you mean "dryRun"?`,
+      );
+  });
+
+  test("passes if it is like no other, if that one is given too, or if the schema asks for others", async () => {
+    const reports = await Promise.all([
+      ...SCHEMAS.flatMap((schema) => [runWith(schema, { note: 1 }), runWith(schema, { paths: 1 })]),
+      runWith({ type: "object", properties, additionalProperties: true }, { dryrun: true }),
+    ]);
+    expect(reports.map(({ status }) => status)).toEqual(Array(5).fill("completed"));
+  });
+});
+
 describe("references", () => {
   test("a long integer in JSON text is passed on digit for digit", async () => {
     const rows = '[{"id": 12345678901234567890, "n": 7, "note": "\\\\\\" 99999999999999999999"}]';

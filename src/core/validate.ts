@@ -3,11 +3,12 @@ import { z } from "zod";
 import { UserError } from "./errors.js";
 import { isRecord } from "./json.js";
 
+const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
+
 /** The known name that `name` is probably a slip of. */
 export function nearest(name: string, known: Iterable<string>): string | undefined {
   const names = [...known];
   if (names.length === 0) return undefined;
-  const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
   const wanted = plain(name);
   const plainNames = names.map(plain);
   const best = closest(wanted, plainNames);
@@ -15,6 +16,13 @@ export function nearest(name: string, known: Iterable<string>): string | undefin
     return names[plainNames.indexOf(best)];
   const holds = (long: string, short: string): boolean => short.length >= 4 && long.includes(short);
   return names[plainNames.findIndex((other) => holds(other, wanted) || holds(wanted, other))];
+}
+
+/** Whether `typed` is `name` but for case, separators, one letter or the order of its letters. */
+export function isSlipOf(typed: string, name: string): boolean {
+  const [one, other] = [plain(typed), plain(name)];
+  const letters = (text: string): string => [...text].sort().join("");
+  return distance(one, other) <= (other.length > 2 ? 1 : 0) || letters(one) === letters(other);
 }
 
 /** A sentence that offers the nearest of `known`, or else lists them. */

@@ -1,7 +1,7 @@
-import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { duration } from "../core/settings.js";
 import { TraitsSchema } from "../core/traits.js";
+import { isSlipOf } from "../core/validate.js";
 
 const word = z
   .custom<string | number | boolean>(
@@ -55,11 +55,7 @@ export type ServerSettings = z.output<typeof ServerSchema>;
 export function slipOf(key: string): string | undefined {
   // JSON has no comments, so people turn a key off by putting a sign before it.
   if (Object.hasOwn(ServerSchema.shape, key) || !/^[a-z]/i.test(key)) return undefined;
-  const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
-  const letters = (text: string): string => [...plain(text)].sort().join("");
-  return Object.keys(ServerSchema.shape).find(
-    (ours) => distance(plain(key), plain(ours)) <= 1 || letters(key) === letters(ours),
-  );
+  return Object.keys(ServerSchema.shape).find((ours) => isSlipOf(key, ours));
 }
 
 export function isOffered(settings: ServerSettings, tool: string): boolean {

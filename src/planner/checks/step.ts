@@ -4,7 +4,7 @@ import { RESERVED_IDS, referencesOf, scan, walk, wholeReference } from "../../co
 import type { Step } from "../../core/shapes.js";
 import type { Tool, Toolbox } from "../../core/toolbox.js";
 import { propertiesOf, type SchemaIssue, schemaIssues } from "../../core/user-schema.js";
-import { pathText, suggest } from "../../core/validate.js";
+import { isSlipOf, pathText, suggest } from "../../core/validate.js";
 
 export interface StepScope {
   toolbox: Toolbox;
@@ -25,6 +25,12 @@ function hangsOnReference(args: Step["args"], { path, aboutKeys }: SchemaIssue):
   return !aboutKeys && scan(here).references.length > 0;
 }
 
+/** A tool would ignore a misspelt optional argument, such as `dryrun`, and do what it was meant to prevent. */
+function isMisspelt(name: string, known: readonly string[], args: Step["args"], { info }: Tool): boolean {
+  if (known.includes(name) || info.schema.additionalProperties || info.schema.patternProperties) return false;
+  return known.some((meant) => !Object.hasOwn(args, meant) && isSlipOf(name, meant));
+}
+
 async function argumentProblems(tool: Tool, { args }: Step, proposed: boolean): Promise<string[]> {
   const known = Object.keys(propertiesOf(tool.info.schema));
   // A refinement can throw on a reference that stands where it expects a value. The call checks again.
@@ -32,8 +38,10 @@ async function argumentProblems(tool: Tool, { args }: Step, proposed: boolean): 
   const problems = issues
     .filter((issue) => !hangsOnReference(args, issue))
     .map((issue) => `${pathText("args", issue.path)}: ${issue.message.replace(/\.?$/, ".")}`);
-  if (!proposed && problems.length === 0) return problems;
-  const invented = Object.keys(args).filter((name) => !tool.takes(name));
+  const isStrict = proposed || problems.length > 0;
+  const invented = Object.keys(args).filter(
+    (name) => (isStrict && !tool.takes(name)) || isMisspelt(name, known, args, tool),
+  );
   return [
     ...invented.map((name) => `the tool has no argument "${name}". ${suggest(name, known)}`),
     ...problems,
