@@ -84,6 +84,33 @@ describe.concurrent("in a pipe", () => {
     expect(rejected.stderr).toContain("too much");
   });
 
+  test("an --approve that was sent twice does not approve the call after", async () => {
+    const plan = planOf(
+      ["a", "approved_pay", { amount: 1 }],
+      ["b", "approved_pay", { amount: 2 }, { after: ["a"] }],
+    );
+    const hold = `const fs = require("fs");
+      fs.writeFileSync("started", "");
+      while (!fs.existsSync("go")) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);`;
+    const { sh, read, has, write } = workspace({ "plan.json": plan, "hold.cjs": hold });
+    await sh(`${RUN} --id x`);
+    const slow = sh("detour resume x --approve", { env: { NODE_OPTIONS: "--require ./hold.cjs" } });
+    await eventually(() => has("started"));
+    await sh("detour resume x --approve");
+    write("go");
+    expect(await slow).toMatchObject({
+      code: 4,
+      stderr: expect.stringContaining("after the command started"),
+    });
+    expect(read("ledger.txt")).toBe("1\n");
+  });
+
+  test("the plan of a dry run can be run as it is", async () => {
+    const { sh, write } = workspace({ "plan.json": WEATHER });
+    write("plan.json", JSON.parse((await sh(`${RUN} --fact city=Oslo --dry-run --json`)).stdout).plan);
+    expect(await sh(RUN)).toMatchObject({ code: 0, stdout: "4°C in Oslo\n" });
+  });
+
   test("--yes never resends a write in doubt: it ends a new run, and leaves an open question open", async () => {
     const files = { "plan.json": planOf(["a", "lost_pay", { amount: 5 }]) };
     const unattended = workspace(files);
@@ -475,6 +502,7 @@ describe.concurrent("other runs and misuse", () => {
     "run a --id ''",
     "run a --fact x",
     "list --limit 0",
+    "show x --html --json",
     "resume x --approve --reject",
   ])("`detour %s` is misuse", async (words) => {
     expect(await workspace().sh(`detour ${words}`)).toEqual({
@@ -523,6 +551,23 @@ describe.concurrent.skipIf(process.platform !== "linux")("at a terminal", () => 
     expect([code, read("ledger.txt").trim().split("\n").sort()]).toEqual([3, ["1", "30", "4", "5"]]);
     expect(stdout).toContain("✓ p5 (approved_pay)");
     expect(stdout).not.toMatch(COLOUR);
+  });
+
+  test("a line that is typed between two prompts answers neither", async () => {
+    const plan = planOf(
+      ["a", "approved_pay", { amount: 1 }],
+      ["wait", "gate", { file: "go" }, { after: ["a"] }],
+      ["b", "approved_pay", { amount: 2 }, { after: ["wait"] }],
+    );
+    const { terminal, read, has, write } = workspace({ "plan.json": plan });
+    const screen = terminal(RUN);
+    await screen.type("Make this call?", "y\n");
+    await eventually(() => has("go.awaited"));
+    await screen.type("(gate)", "yes\n");
+    await eventually(() => /yes\r\n.*\(gate\)/s.test(screen.seen.stdout));
+    write("go");
+    await screen.type("Make this call?", "l\n");
+    expect([(await screen).code, read("ledger.txt")]).toEqual([4, "1\n"]);
   });
 
   test("Ctrl-C and Ctrl-D at a prompt leave the call waiting, and a doubt is settled there", async () => {

@@ -62,6 +62,8 @@ export function typedValue(text: string): unknown {
 
 export function filled(text: string): string {
   if (text.trim() === "") throw new InvalidArgumentError("It is empty.");
+  if (/^--\w/.test(text))
+    throw new InvalidArgumentError(`That is a flag, so the value is missing. For a file, write ./${text}.`);
   return text;
 }
 

@@ -1,6 +1,6 @@
-import { createInterface } from "node:readline";
 import { isRecord } from "../core/json.js";
 import { typedValue } from "./flags.js";
+import { Keyboard } from "./keyboard.js";
 import { colours, note, writeTerminal } from "./output.js";
 import { type Answer, answerOf, type Decision, type Question, type WaitingCall } from "./questions.js";
 import type { Session } from "./session.js";
@@ -19,7 +19,7 @@ export const atTerminal = (): boolean => process.stderr.isTTY === true && proces
 
 /** Asks the person at the terminal. The terminal edits the line itself, so Ctrl-C stays an ordinary signal. */
 export class Prompter {
-  private lines?: AsyncIterator<string>;
+  private readonly keyboard = new Keyboard();
   private left = false;
 
   constructor(private readonly session: Session) {}
@@ -32,7 +32,7 @@ export class Prompter {
   /** `decided` holds the decisions that need no person. */
   async ask(question: Question, decided: readonly Decision[]): Promise<Answer | undefined> {
     if (question.kind === "tool") {
-      note(`\n${toolQuestionText(question.value)}`);
+      this.show(toolQuestionText(question.value));
       const text = await this.read("Answer (nothing for later):");
       this.left ||= !text;
       return text ? { value: typedValue(text) } : undefined;
@@ -43,7 +43,7 @@ export class Prompter {
       let decision = decided[at] ?? null;
       if (!decision && all && call.kind === "approval") decision = { type: "approve" };
       if (!decision && !this.left) {
-        note(`\n${callText(call, at, question.calls.length)}`);
+        this.show(callText(call, at, question.calls.length));
         const word = await this.choose(call);
         all ||= word === "all";
         decision = await this.decide(call, word);
@@ -51,6 +51,12 @@ export class Prompter {
       decisions.push(decision);
     }
     return answerOf(decisions);
+  }
+
+  /** A key that was pressed twice for the last question must not answer this one unseen. */
+  private show(question: string): void {
+    this.keyboard.forget();
+    note(`\n${question}`);
   }
 
   private async choose({ kind }: WaitingCall): Promise<string> {
@@ -81,11 +87,10 @@ export class Prompter {
   /** Nothing, once the input has ended. */
   private async read(prompt: string): Promise<string | undefined> {
     if (this.left) return undefined;
-    this.lines ??= createInterface({ input: process.stdin, terminal: false })[Symbol.asyncIterator]();
     writeTerminal(`${colours.bold(prompt)} `);
     let line: string | undefined;
     try {
-      line = (await this.session.unlessStopped(this.lines.next())).value;
+      line = await this.session.unlessStopped(this.keyboard.line());
     } finally {
       if (line === undefined) writeTerminal("\n");
     }

@@ -47,7 +47,7 @@ export function decisionsOfYes(question: Question, unattended: boolean): Decisio
   return calls.map(({ kind }) => (kind === "approval" ? { type: "approve" } : ofDoubt));
 }
 
-const hasAnswer = ({ approve, reject, resend, answer, decisions }: AnswerFlags): boolean =>
+export const hasAnswer = ({ approve, reject, resend, answer, decisions }: AnswerFlags): boolean =>
   Boolean(approve || reject || resend) || answer !== undefined || decisions !== undefined;
 
 function listedDecisions(text: string, calls: readonly WaitingCall[]): Decision[] {

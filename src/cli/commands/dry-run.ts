@@ -35,7 +35,10 @@ interface Estimate {
   version: number;
   status: "dryRun";
   /** In the form that `--plan` takes. */
-  plan: { goals: Goal[]; steps: Step[]; more?: boolean; answer?: string };
+  plan: { goals: Goal[]; steps: Step[]; more?: boolean; answer?: string } & Pick<
+    DetourInput,
+    "facts" | "benefit"
+  >;
   steps: StepEstimate[];
   cost: number;
   /** What planning used. */
@@ -140,6 +143,8 @@ export async function dryRun(
       steps: ledger.tasks.map(({ step }) => step),
       more,
       answer: ledger.answer,
+      facts: Object.keys(input.facts ?? {}).length > 0 ? input.facts : undefined,
+      benefit: input.benefit,
     }),
     steps,
     cost: Number(steps.reduce((sum, { cost }) => sum + cost, 0).toFixed(10)),

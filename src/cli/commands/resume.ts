@@ -15,7 +15,7 @@ import { type Launch, launchOf, readLaunch, updateLaunch } from "../launch.js";
 import { conclude, jsonOf } from "../outcome.js";
 import { note, printJson } from "../output.js";
 import { atTerminal } from "../prompt.js";
-import { answerFromFlags, answerOf, decisionsOfYes } from "../questions.js";
+import { type Answer, answerFromFlags, answerOf, decisionsOfYes, hasAnswer } from "../questions.js";
 import type { Session } from "../session.js";
 import { findRun, requireStored, type Stored, type Unfinished } from "../stored.js";
 
@@ -42,6 +42,16 @@ function checkTools({ progress }: Unfinished, { tools, model }: Equipment): void
   );
 }
 
+/** A command that was sent twice must not answer the question that the first one led to. */
+function answerTo({ question, run }: Unfinished, flags: AnswerFlags): Answer | undefined {
+  const askedAt = run?.ledger.pause?.time ?? 0;
+  // A time that is still to come is another machine's, and says nothing.
+  if (!question || askedAt <= performance.timeOrigin || askedAt > Date.now())
+    return answerFromFlags(question, flags);
+  if (hasAnswer(flags)) note("This question came after the command started, so the flags do not answer it.");
+  return undefined;
+}
+
 async function resumeHere(
   session: Session,
   db: Database,
@@ -53,7 +63,7 @@ async function resumeHere(
     throw new UserError(`Another process is running "${id}". Wait for it, or stop it first.`);
   if (!flags.wait)
     throw new UserError("--no-wait is for a run in the queue. This one goes on in this process.");
-  const answer = answerFromFlags(question, flags);
+  const answer = answerTo(stored, flags);
   if (question && !answer && !flags.yes && !atTerminal()) return stored;
 
   const earlier = await readLaunch(db.checkpointer, id);
@@ -81,7 +91,7 @@ async function resumeInQueue(
   const own = ["tools", "mcp", "model", ...Object.keys(LIMIT_HELP)].find((name) => name in flags);
   if (own)
     throw new UserError(`The run is in the queue, so ${flagOf(own)} is up to its worker. Leave it out here.`);
-  const answer = answerFromFlags(question, flags);
+  const answer = answerTo(stored, flags);
   if (flags.wait) return goOn(session, stored, await follower(session, db, id, flags), answer, flags.yes);
   const given = answer ?? (question && flags.yes ? answerOf(decisionsOfYes(question, false)) : undefined);
   if (question && !given) return stored;
