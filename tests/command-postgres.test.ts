@@ -103,6 +103,12 @@ describe.concurrent.skipIf(!hasPostgres)("on PostgreSQL", () => {
       sh("detour resume y --approve --no-wait --json"),
     ]);
     expect([cancelled.code, answered.code, JSON.parse(answered.stdout).status]).toEqual([0, 0, "queued"]);
+    const [text, page] = await Promise.all([sh("detour show x"), sh("detour show x --html -")]);
+    expect(text.stdout).toMatch(/^Cancelled: .*approved_pay +skipped.*The run was cancelled/s);
+    expect(page.stdout).toMatch(/<title>Cancelled: .*The run was cancelled/s);
+    expect((await sh(`detour show ${/run: (\S+)/.exec(bad.stderr)[1]}`)).stdout).toMatch(
+      /^Failed: .*no tool/s,
+    );
     const [resumed, listed] = await Promise.all([sh("detour resume x --approve"), sh("detour list --json")]);
     expect([resumed.code, resumed.stderr, read("ledger.txt")]).toEqual([
       1,
@@ -130,6 +136,17 @@ describe.concurrent.skipIf(!hasPostgres)("on PostgreSQL", () => {
       await stop();
     },
   );
+
+  test("a worker whose MCP server does not start takes no run", async () => {
+    const { sh, write } = await queueFor(approved);
+    write("mcp.json", { mcpServers: { late: { command: "false" } } });
+    await sh(`${SUBMIT} --id x`);
+    expect(await sh("detour worker --tools tools.mjs --mcp mcp.json")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/"late".*\nerror: A worker that lacks a server/s),
+    });
+    expect(JSON.parse((await sh("detour show x --json")).stdout).status).toBe("queued");
+  });
 
   test("a database that is not there, or is not PostgreSQL, gets one line", async () => {
     const url = new URL(await postgres.newDatabase());

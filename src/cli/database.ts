@@ -59,25 +59,31 @@ async function inspect(
   return (await import("../postgres/inspect.js")).inspectQueue(url, which);
 }
 
-/** Opens the database, and makes it if need be. */
-export async function openDatabase(session: Session, address: Address): Promise<Database> {
+/** Opens the database, and makes it if need be. `forQueue` opens the queue first, as it needs the most packages. */
+export async function openDatabase(
+  session: Session,
+  address: Address,
+  { forQueue = false } = {},
+): Promise<Database> {
+  let opened: Queue | undefined;
+  const queue = async (): Promise<Queue> => {
+    const url = queueUrlOf(address);
+    opened ??= (await import("../postgres/index.js")).createQueue(url);
+    return opened;
+  };
+  session.defer(() => opened?.close());
+  if (forQueue) await queue();
   const { checkpointer, store, close } =
     address.kind === "postgres"
       ? (await import("../postgres/index.js")).openPostgres(address.location)
       : await openFile(address.location);
   session.defer(close);
-  let queue: Queue | undefined;
-  session.defer(() => queue?.close());
   return {
     address,
     checkpointer,
     store,
     queued: async (which) => (address.kind === "postgres" && (await inspect(address.location, which))) || [],
-    async queue() {
-      const url = queueUrlOf(address);
-      queue ??= (await import("../postgres/index.js")).createQueue(url);
-      return queue;
-    },
+    queue,
   };
 }
 

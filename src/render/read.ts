@@ -16,6 +16,8 @@ const RunSchema = ReportSchema.partial({
   goals: true,
   anomalies: true,
 }).extend({
+  /** The queue has ended the run without a report. */
+  ending: z.enum(["cancelled", "failed"]).optional(),
   steps: z.array(
     step.extend({ status: z.enum([...step.shape.status.options, "pending", "running", "waiting"]) }),
   ),

@@ -3,7 +3,8 @@ import { counted, duration, figure, STATUS, STOP } from "./words.js";
 
 // These sentences hold no text from the run, so no format has to escape them.
 
-export function verdictOf({ status, steps }: Story): string {
+export function verdictOf({ status, ending, steps }: Story): string {
+  if (ending) return { cancelled: "Cancelled", failed: "Failed" }[ending];
   if (status)
     return { completed: "Completed", partial: "Partial", failed: "Failed", blocked: "Blocked" }[status];
   return steps.some((step) => step.status === "waiting") ? "Waiting for a person" : "Unfinished";

@@ -85,6 +85,14 @@ describe.each([
     expect(await succeed(project, ["node", "esm.mjs"])).toMatch(/^completed 4°C in Oslo\n.*npm install .*pg/);
   });
 
+  test("submit names all the packages that the queue needs", async () => {
+    const { code, stderr } = await run(
+      project,
+      detour("submit", "Do it", "--db", "postgres://localhost/none"),
+    );
+    expect([code, stderr]).toEqual([2, expect.stringMatching(/npm install pg .* graphile-worker/)]);
+  });
+
   test.skipIf(!process.features.require_module)(
     "they work from require, once the peers that the message names are there",
     async () => {

@@ -1,15 +1,17 @@
 import { writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { UserError } from "../../core/errors.js";
+import type { Progress } from "../../core/progress.js";
 import { makeFolder } from "../../files/folder.js";
 import { renderReport } from "../../render/index.js";
+import type { Run } from "../../render/read.js";
 import { type Address, addressOf } from "../address.js";
 import { EXIT } from "../exit.js";
 import type { DbFlags } from "../flags.js";
 import { jsonOf, standingOf } from "../outcome.js";
 import { note, print, printJson } from "../output.js";
 import type { Session } from "../session.js";
-import { findRun, progressIn } from "../stored.js";
+import { findRun, type Stored } from "../stored.js";
 
 type ShowFlags = DbFlags & { html?: string; markdown?: boolean; mermaid?: boolean };
 
@@ -27,6 +29,20 @@ async function writePage(path: string, page: string, address: Address): Promise<
   note(`Wrote ${path}`);
 }
 
+/** In a run that the queue has ended, nothing is still to come. */
+function drawable(stored: Stored, address: Address): Progress & Pick<Run, "ending" | "anomalies"> {
+  if ("report" in stored) return stored.report;
+  const { status: ending, progress } = stored;
+  if (ending !== "cancelled" && ending !== "failed") return progress;
+  const left = { running: "inDoubt", waiting: "skipped", pending: "skipped" } as const;
+  return {
+    ...progress,
+    ending,
+    steps: progress.steps.map((step) => ({ ...step, status: Reflect.get(left, step.status) ?? step.status })),
+    anomalies: [{ kind: ending, message: standingOf(stored, address, {}).replace(/^error: /, "") }],
+  };
+}
+
 export async function show(session: Session, id: string, flags: ShowFlags): Promise<number> {
   const { html, json } = flags;
   const format = flags.markdown ? "markdown" : flags.mermaid ? "mermaid" : undefined;
@@ -35,12 +51,15 @@ export async function show(session: Session, id: string, flags: ShowFlags): Prom
   const address = addressOf(flags.db);
   const [, stored] = await findRun(session, id, address);
 
-  const run = progressIn(stored);
+  const run = drawable(stored, address);
   if (html === "-") print(renderReport(run, "html"));
   else if (html) await writePage(resolve(html), renderReport(run, "html"), address);
   if (json) printJson(jsonOf(stored));
   else if (format) print(renderReport(run, format));
   else if (!html)
-    print(renderReport(run, "text") + ("report" in stored ? "" : `\n${standingOf(stored, address, {})}`));
+    print(
+      renderReport(run, "text") +
+        ("report" in stored || run.ending ? "" : `\n${standingOf(stored, address, {})}`),
+    );
   return EXIT.completed;
 }

@@ -28,7 +28,7 @@ export async function submit(
   const task = await session.unlessStopped(readTask(objective, flags));
   await checkTask(task);
 
-  const db = await openDatabase(session, address);
+  const db = await openDatabase(session, address, { forQueue: true });
   const id = flags.id ?? freshId();
   const [earlier] = await session.unlessStopped(db.queued({ id }));
   if (earlier) note(`The queue already has "${id}", so that run stands and this input is dropped.`);

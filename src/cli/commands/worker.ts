@@ -1,4 +1,5 @@
 import { UserError } from "../../core/errors.js";
+import { noticesOf } from "../../core/notices.js";
 import { startWorker, type WorkerEvent } from "../../postgres/index.js";
 import { oneLine } from "../../render/printable.js";
 import { counted } from "../../render/words.js";
@@ -28,6 +29,12 @@ export async function worker(session: Session, flags: WorkerFlags): Promise<numb
       "A worker with no tools and no model would fail every run. Pass --tools, --mcp or --model.",
     );
   const agent = await equip(session, launch, flags.yes);
+  if (noticesOf(agent.tools).some(({ kind }) => kind === "mcpServer")) {
+    note(
+      'error: A worker that lacks a server would fail the runs that need it. Mend the server, or mark it "disabled".',
+    );
+    return EXIT.failed;
+  }
 
   const onEvent = ({ message }: WorkerEvent): void => log(inCommandWords(message));
   const running = startWorker({ url, agent, concurrency, drainMs, leaseMs, handleSignals: false, onEvent });

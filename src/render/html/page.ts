@@ -19,6 +19,7 @@ const VERDICT = {
   partial: ["inDoubt", "!"],
   failed: ["failed", "✗"],
   blocked: ["failed", "⊘"],
+  cancelled: ["failed", "⊘"],
   unfinished: ["running", "…"],
 } as const;
 
@@ -42,7 +43,7 @@ const TOOLBAR = html`
   </div>`;
 
 function header(story: Story, title: string): Markup {
-  const [style, mark] = VERDICT[story.status ?? "unfinished"];
+  const [style, mark] = VERDICT[story.status ?? story.ending ?? "unfinished"];
   const started = story.startedAt?.replace(/^(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)[.\d]*Z$/, "$1 $2 UTC");
   return html`
     <header>

@@ -16,7 +16,7 @@ export function tiles(story: Story): Markup {
   const flagged = anomalies.length === 1 ? "1 anomaly" : `${figure(anomalies.length)} anomalies`;
   return html`
     <dl class="tiles">
-      ${status ? tile("Goals achieved", `${figure(achieved)} of ${figure(goals.length)}`, flagged) : tile("Goals", figure(goals.length), "not settled yet")}
+      ${status ? tile("Goals achieved", `${figure(achieved)} of ${figure(goals.length)}`, flagged) : tile("Goals", figure(goals.length), story.ending ? "never settled" : "not settled yet")}
       ${tile("Steps done", `${figure(done)} of ${figure(steps.length)}`, retriesText(retries))}
       ${tile("Failures", figure(failures.length), `${figure(steps.filter((step) => step.status === "inDoubt").length)} in doubt`, failures.length > 0 ? "failed" : "")}
       ${tile("Detours taken", figure(taken), `${figure(detours.length - taken)} turned down`, taken > 0 ? "detour" : "")}
