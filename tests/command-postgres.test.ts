@@ -137,6 +137,14 @@ describe.concurrent.skipIf(!hasPostgres)("on PostgreSQL", () => {
     },
   );
 
+  test("a run that is cancelled while it asks about a write in doubt still shows the doubt", async () => {
+    const { sh, worker } = await queueFor(planOf(["a", "lost_pay", { amount: 5 }]));
+    const { stop } = await worker("--yes");
+    expect((await sh(`${SUBMIT} --id x --wait`)).code).toBe(4);
+    await Promise.all([stop(), sh("detour cancel x")]);
+    expect((await sh("detour show x")).stdout).toMatch(/lost_pay +in doubt.*may have taken effect: a\./s);
+  });
+
   test("a worker whose MCP server does not start takes no run", async () => {
     const { sh, write } = await queueFor(approved);
     write("mcp.json", { mcpServers: { late: { command: "false" } } });

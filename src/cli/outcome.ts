@@ -1,5 +1,6 @@
 import { asText, type Json } from "../core/json.js";
-import type { Report } from "../core/report.js";
+import type { Progress } from "../core/progress.js";
+import type { Report, StepReport } from "../core/report.js";
 import { storyOf } from "../render/story.js";
 import { summaryOf, usageOf, verdictOf } from "../render/summary.js";
 import { brief, counted, some } from "../render/words.js";
@@ -75,15 +76,19 @@ export function resumeHint(heading: string, id: string, address: Address, flags:
   ].join("\n");
 }
 
+/** A step's status in a run that will not go on. One that waits after an attempt may be a write in doubt. */
+export function statusOnceEnded({ status, attempts }: Progress["steps"][number]): StepReport["status"] {
+  if (status === "running" || (status === "waiting" && attempts > 0)) return "inDoubt";
+  return status === "waiting" || status === "pending" ? "skipped" : status;
+}
+
 /** Where a run with no report stands, and what can be done about it. */
 export function standingOf(stored: Stored & Unfinished, address: Address, flags: OutcomeFlags): string {
   const { id, status, question, reason = "", progress } = stored;
   if (question) return waitingText(id, question, address, repeatedFlags(flags));
   if (status === "stopped") return resumeHint("The run has not finished. To go on:", id, address, flags);
   if (status !== "failed" && status !== "cancelled") return `The run is ${status}.`;
-  const begun = progress.steps
-    .filter((step) => ["running", "inDoubt"].includes(step.status))
-    .map((step) => step.id);
+  const begun = progress.steps.filter((step) => statusOnceEnded(step) === "inDoubt").map((step) => step.id);
   const ending =
     status === "failed"
       ? `error: The run failed: ${inCommandWords(brief(reason, LONGEST_LINE))}`

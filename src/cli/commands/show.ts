@@ -8,7 +8,7 @@ import type { Run } from "../../render/read.js";
 import { type Address, addressOf } from "../address.js";
 import { EXIT } from "../exit.js";
 import type { DbFlags } from "../flags.js";
-import { jsonOf, standingOf } from "../outcome.js";
+import { jsonOf, standingOf, statusOnceEnded } from "../outcome.js";
 import { note, print, printJson } from "../output.js";
 import type { Session } from "../session.js";
 import { findRun, type Stored } from "../stored.js";
@@ -34,11 +34,10 @@ function drawable(stored: Stored, address: Address): Progress & Pick<Run, "endin
   if ("report" in stored) return stored.report;
   const { status: ending, progress } = stored;
   if (ending !== "cancelled" && ending !== "failed") return progress;
-  const left = { running: "inDoubt", waiting: "skipped", pending: "skipped" } as const;
   return {
     ...progress,
     ending,
-    steps: progress.steps.map((step) => ({ ...step, status: Reflect.get(left, step.status) ?? step.status })),
+    steps: progress.steps.map((step) => ({ ...step, status: statusOnceEnded(step) })),
     anomalies: [{ kind: ending, message: standingOf(stored, address, {}).replace(/^error: /, "") }],
   };
 }
