@@ -82,20 +82,25 @@ export function statusOnceEnded({ status, attempts }: Progress["steps"][number])
   return status === "waiting" || status === "pending" ? "skipped" : status;
 }
 
-/** Where a run with no report stands, and what can be done about it. */
-export function standingOf(stored: Stored & Unfinished, address: Address, flags: OutcomeFlags): string {
-  const { id, status, question, reason = "", progress } = stored;
-  if (question) return waitingText(id, question, address, repeatedFlags(flags));
-  if (status === "stopped") return resumeHint("The run has not finished. To go on:", id, address, flags);
-  if (status !== "failed" && status !== "cancelled") return `The run is ${status}.`;
+/** How a run that failed or was cancelled in the queue ended, and what it may have done. */
+export function endingOf({ status, reason = "", progress }: Unfinished): string {
   const begun = progress.steps.filter((step) => statusOnceEnded(step) === "inDoubt").map((step) => step.id);
   const ending =
     status === "failed"
-      ? `error: The run failed: ${inCommandWords(brief(reason, LONGEST_LINE))}`
+      ? `The run failed: ${inCommandWords(brief(reason, LONGEST_LINE))}`
       : "The run was cancelled.";
   return begun.length > 0
     ? `${ending} These steps may have taken effect: ${some(begun, MOST_ANOMALIES)}.`
     : ending;
+}
+
+/** Where a run with no report stands, and what can be done about it. */
+export function standingOf(stored: Stored & Unfinished, address: Address, flags: OutcomeFlags): string {
+  const { id, status, question } = stored;
+  if (question) return waitingText(id, question, address, repeatedFlags(flags));
+  if (status === "stopped") return resumeHint("The run has not finished. To go on:", id, address, flags);
+  if (status !== "failed" && status !== "cancelled") return `The run is ${status}.`;
+  return `${status === "failed" ? "error: " : ""}${endingOf(stored)}`;
 }
 
 /** Tells how a run stands when the command leaves it, and returns the exit code. */

@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import type pg from "pg";
 import { UserError } from "../core/errors.js";
+import type { Loaded } from "../files/optional.js";
 import { messageOf } from "./faults.js";
 
 /** LangGraph's classes. The entry imports them, since `require` would load a second copy of LangChain. */
@@ -31,13 +32,13 @@ function required<T>(name: string, install: string): T {
 
 export const driver = (): typeof pg => required("pg", FOR_STORAGE);
 
-export function forStorage(loaded: Packages | { error: unknown }): Packages {
+export function forStorage(loaded: Loaded<Packages>): Packages {
   if ("error" in loaded) throw missing(FOR_STORAGE, loaded.error);
   return loaded;
 }
 
 /** Only the queue and the workers load graphile-worker. */
-export function forQueue(loaded: Packages | { error: unknown }): QueuePackages {
+export function forQueue(loaded: Loaded<Packages>): QueuePackages {
   if ("error" in loaded) throw missing(FOR_QUEUE, loaded.error);
   required("pg", FOR_QUEUE);
   return { ...loaded, jobs: required("graphile-worker", FOR_QUEUE) };

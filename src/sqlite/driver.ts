@@ -1,14 +1,12 @@
 import type { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import type Database from "better-sqlite3";
 import { UserError, wordsOf } from "../core/errors.js";
+import type { Loaded } from "../files/optional.js";
 
 export interface Driver {
   Database: typeof Database;
   SqliteSaver: typeof SqliteSaver;
 }
-
-/** The optional packages, or why they did not load. */
-export type Loaded = Driver | { error: unknown };
 
 function unusable(path: string, cause: unknown, what: string, fix: string): UserError {
   const detail = wordsOf(cause).split("\n")[0];
@@ -16,7 +14,7 @@ function unusable(path: string, cause: unknown, what: string, fix: string): User
 }
 
 /** The optional packages, checked to work. `path` is for the error's message. */
-export function driverFor(loaded: Loaded, path: string): Driver {
+export function driverFor(loaded: Loaded<Driver>, path: string): Driver {
   if ("error" in loaded) {
     throw unusable(
       path,

@@ -1,4 +1,5 @@
-import type { Loaded } from "./driver.js";
+import type { Loaded } from "../files/optional.js";
+import type { Driver } from "./driver.js";
 import { openWith, type SqliteStorage } from "./open.js";
 
 export type { PruneOptions } from "../memory/finished.js";
@@ -6,7 +7,7 @@ export { SqliteFault } from "./faults.js";
 export type { SqliteStorage } from "./open.js";
 
 // npm leaves out an optional package whose build fails, and a static import could not explain that.
-const loaded: Loaded = await import("./packages.js").catch((error: unknown) => ({ error }));
+const loaded: Loaded<Driver> = await import("./packages.js").catch((error: unknown) => ({ error }));
 
 /** Opens a SQLite file for runs that outlive their process, making it and its folders if need be. */
 export function openSqlite(path: string): SqliteStorage {

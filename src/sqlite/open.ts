@@ -3,9 +3,10 @@ import { resolve } from "node:path";
 import type { BaseCheckpointSaver, BaseStore } from "@langchain/langgraph";
 import type { Database } from "better-sqlite3";
 import { UserError } from "../core/errors.js";
+import type { Loaded } from "../files/optional.js";
 import type { PruneOptions } from "../memory/finished.js";
 import { connect, IN_MEMORY } from "./connect.js";
-import { type Driver, driverFor, type Loaded } from "./driver.js";
+import { type Driver, driverFor } from "./driver.js";
 import { explained, explaining } from "./faults.js";
 import { RunLocks } from "./locks.js";
 import { prune } from "./prune.js";
@@ -37,7 +38,7 @@ function storageOn(driver: Driver, db: Database): SqliteStorage {
   };
 }
 
-export function openWith(loaded: Loaded, path: string): SqliteStorage {
+export function openWith(loaded: Loaded<Driver>, path: string): SqliteStorage {
   // The driver trims a path, and takes an empty one for a temporary database that vanishes on closing.
   if (typeof path !== "string" || path.trim() === "" || path.includes("\0")) {
     throw new UserError('openSqlite: the path must name a file, such as "runs.db", or be ":memory:".');

@@ -8,7 +8,7 @@ import type { Run } from "../../render/read.js";
 import { type Address, addressOf } from "../address.js";
 import { EXIT } from "../exit.js";
 import type { DbFlags } from "../flags.js";
-import { jsonOf, standingOf, statusOnceEnded } from "../outcome.js";
+import { endingOf, jsonOf, standingOf, statusOnceEnded } from "../outcome.js";
 import { note, print, printJson } from "../output.js";
 import type { Session } from "../session.js";
 import { findRun, type Stored } from "../stored.js";
@@ -30,7 +30,7 @@ async function writePage(path: string, page: string, address: Address): Promise<
 }
 
 /** In a run that the queue has ended, nothing is still to come. */
-function drawable(stored: Stored, address: Address): Progress & Pick<Run, "ending" | "anomalies"> {
+function drawable(stored: Stored): Progress & Pick<Run, "ending" | "anomalies"> {
   if ("report" in stored) return stored.report;
   const { status: ending, progress } = stored;
   if (ending !== "cancelled" && ending !== "failed") return progress;
@@ -38,7 +38,7 @@ function drawable(stored: Stored, address: Address): Progress & Pick<Run, "endin
     ...progress,
     ending,
     steps: progress.steps.map((step) => ({ ...step, status: statusOnceEnded(step) })),
-    anomalies: [{ kind: ending, message: standingOf(stored, address, {}).replace(/^error: /, "") }],
+    anomalies: [{ kind: ending, message: endingOf(stored) }],
   };
 }
 
@@ -50,7 +50,7 @@ export async function show(session: Session, id: string, flags: ShowFlags): Prom
   const address = addressOf(flags.db);
   const [, stored] = await findRun(session, id, address);
 
-  const run = drawable(stored, address);
+  const run = drawable(stored);
   if (html === "-") print(renderReport(run, "html"));
   else if (html) await writePage(resolve(html), renderReport(run, "html"), address);
   if (json) printJson(jsonOf(stored));

@@ -8,7 +8,7 @@ import type { ModelClient } from "./client.js";
 import { promptOf, roomLeft } from "./conversation.js";
 import { ANSWERING } from "./instructions.js";
 import { withoutThinking } from "./reply.js";
-import { fence, paragraphs, show, showAll } from "./show.js";
+import { fence, type Line, paragraphs, show, showAll } from "./show.js";
 
 const USUAL_ROOM = 200_000;
 
@@ -16,8 +16,6 @@ export const RESULT_CUT: Anomaly = {
   kind: "resultCut",
   message: "The results were too long for the model, so it wrote the answer from a part of them.",
 };
-
-type Line = [label: string, value: unknown];
 
 /** The results that the answer rests on, and those that only fed other steps. */
 function resultsOf({ ledger, redactor }: Host, report: Summary): { ends: Line[]; between: Line[] } {

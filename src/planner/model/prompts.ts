@@ -8,7 +8,7 @@ import { catalogueOf } from "./catalogue.js";
 import { promptOf, roomLeft } from "./conversation.js";
 import { DETOURING, PLANNING } from "./instructions.js";
 import type { Offers } from "./offers.js";
-import { fence, paragraphs, show, showAll } from "./show.js";
+import { fence, type Line, paragraphs, show, showAll } from "./show.js";
 
 type Request = PlanRequest | DetourRequest;
 
@@ -25,12 +25,12 @@ function stepLines({ redactor }: Host, steps: readonly Step[], room: number): st
   ).text;
 }
 
-function failureLine(host: Host, failure: Failure): [string, unknown] {
+function failureLine(host: Host, failure: Failure): Line {
   const { step, tool, args, kind, message, assumption } = redactFailure(failure, host.redactor);
   return [`step ${step}`, { tool, args, kind, message, ...(assumption && { wrongAssumption: assumption }) }];
 }
 
-function goalLine({ id, description, wants, given }: Goal): [string, unknown] {
+function goalLine({ id, description, wants, given }: Goal): Line {
   return [id, { description, wants, facts: given }];
 }
 

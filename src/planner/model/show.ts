@@ -34,17 +34,17 @@ export function show(value: unknown, room: number, redactor: Redactor): Shown {
 
 const LEAST_ROOM = 80;
 
-type Item = [label: string, value: unknown];
+export type Line = [label: string, value: unknown];
 
 /** The last items that get a useful line each, and one at least. `at` is an item's place among them all. */
 function lastThatFit(
-  items: readonly Item[],
+  items: readonly Line[],
   room: number,
 ): { label: string; value: unknown; at: number; size: number }[] {
   const kept = [];
   let least = 0;
   for (let at = items.length - 1; at >= 0; at--) {
-    const [label, value] = items[at] as Item;
+    const [label, value] = items[at] as Line;
     const size = JSON.stringify(value ?? null).length;
     least += label.length + 3 + Math.min(size, LEAST_ROOM);
     if (least > room && kept.length > 0) break;
@@ -57,7 +57,7 @@ function lastThatFit(
  * Labelled values, a line each, sharing `room`: what a small one does not need goes to the larger ones, up
  * to `most` each. If there are too many for a useful line each, the earliest are left out.
  */
-export function showAll(items: readonly Item[], room: number, most: number, redactor: Redactor): Shown {
+export function showAll(items: readonly Line[], room: number, most: number, redactor: Redactor): Shown {
   const kept = lastThatFit(items, room);
   const omitted = items.length - kept.length;
   const lines: string[] = [];

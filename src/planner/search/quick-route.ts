@@ -7,7 +7,7 @@ type PriceOf = (edge: Edge) => number;
 
 /**
  * Takes each fact from its cheapest supplier. That finds a route whenever there is one, but may miss a
- * saving that comes from sharing a move. Afterwards, exactly the facts that can be had have a `supplier`.
+ * saving that comes from sharing a move.
  */
 export function* quickRoute(
   graph: Graph,
